@@ -1,0 +1,55 @@
+import os
+
+import pytest
+
+from tests.support.faults import FAULT_ENV
+from tests.support.models import litellm_config
+from tests.support.provider import Provider
+from tests.support.proxy import pact_serve
+from tests.support.redis_server import RedisServer
+
+
+def fail_a_skip_in_ci(report):
+    """A skip means that a program is missing, and CI must install them all."""
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skip. {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_a_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_a_skip_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def provider_server():
+    """For fixtures that outlive a test. Tests take `provider`."""
+    with Provider() as server:
+        yield server
+
+
+@pytest.fixture
+def provider(provider_server):
+    provider_server.reset()
+    yield provider_server
+    provider_server.reset()
+
+
+@pytest.fixture(scope="session")
+def proxy(provider_server, tmp_path_factory):
+    """One `pact-proxy serve` for all tests, because each takes many seconds to start."""
+    config = litellm_config(provider_server.url)
+    with pact_serve(tmp_path_factory.mktemp("proxy"), config, env=FAULT_ENV) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    with RedisServer(tmp_path / "redis") as server:
+        yield server

@@ -1,0 +1,50 @@
+"""The LiteLLM config that test proxies share: one model for each provider family."""
+
+from typing import Any
+
+from tests.support.provider.billing import PRICES
+from tests.support.provider.server import WINDOWS
+
+# The name that clients use, and the model behind it.
+MODELS = {
+    "gpt-5": "openai/gpt-5",
+    "gpt-4.1": "openai/gpt-4.1",
+    "claude-sonnet-4-5": "anthropic/claude-sonnet-4-5",
+    "claude-opus-5-5": "anthropic/claude-opus-5-5",
+    "deepseek": "deepseek/deepseek-reasoner",
+    "kimi": "moonshot/kimi-k2-thinking",
+    "mistral": "mistral/mistral-large-latest",
+    "gemma": "hosted_vllm/gemma-3-27b-it",
+    "small-window": "openai/small-window",
+    "agent-window": "openai/agent-window",  # room for a real agent's prompt and tools
+    "unpriced": "openai/unpriced",
+    "with-fallback": "openai/gpt-4.1",
+}
+
+
+def litellm_config(provider_url: str) -> dict[str, Any]:
+    return {
+        "model_list": [_deployment(name, model, provider_url) for name, model in MODELS.items()],
+        # A retry or a cooldown would hide a refusal, or carry it into the next test.
+        "router_settings": {
+            "num_retries": 0,
+            "disable_cooldowns": True,
+            "fallbacks": [{"with-fallback": ["small-window"]}],
+        },
+        "litellm_settings": {},
+    }
+
+
+def _deployment(name: str, model: str, url: str) -> dict[str, Any]:
+    base = url if model.startswith("anthropic/") else f"{url}/v1"
+    params = {"model": model, "api_base": base, "api_key": "provider-key", "max_retries": 0}
+    deployment: dict[str, Any] = {"model_name": name, "litellm_params": params}
+    if name in WINDOWS:
+        prices = PRICES[name]
+        deployment["model_info"] = {
+            "max_input_tokens": WINDOWS[name],
+            "input_cost_per_token": prices.input / 1e6,
+            "cache_read_input_token_cost": prices.cache_read / 1e6,
+            "output_cost_per_token": prices.output / 1e6,
+        }
+    return deployment

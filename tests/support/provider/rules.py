@@ -1,0 +1,135 @@
+"""What real providers answer with a 400. Each rule yields the faults that it finds.
+
+These restate the providers' documentation, and share nothing with the table in the product.
+Signatures and ids that this provider did not issue, as in recorded requests, are accepted.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+from tests.support.provider.exchange import Json, Received
+from tests.support.provider.messages import signature
+from tests.support.provider.prompt import THINKING, Block, parts_of
+from tests.support.provider.responses import AFTER_REASONING
+
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+MAX_MARKERS = 4
+_BINDS_THINKING = re.compile(r"fable-5-1|(opus|sonnet|haiku)-5-5")
+
+Reasoning = Mapping[str, str]  # by call id: the reasoning that came with that call
+
+
+def messages_faults(request: Received, blocks: list[Block], issued: Reasoning) -> Iterator[str]:
+    if sum(block.marker is not None for block in blocks) > MAX_MARKERS:
+        yield f"A maximum of {MAX_MARKERS} blocks with cache_control may be provided."
+    pending: set[str] = set()
+    for i, message in enumerate(request.history):
+        parts = parts_of(message["content"])
+        if not parts or any(p["type"] == "text" and not p["text"].strip() for p in parts):
+            yield f"messages.{i}: text content blocks must be non-empty"
+        results = {p["tool_use_id"] for p in parts if p["type"] == "tool_result"}
+        if results != pending:
+            yield f"messages.{i}: `tool_use` and `tool_result` ids differ: {results ^ pending}"
+        if any(p["type"] != "tool_result" for p in parts[: len(results)]):
+            yield f"messages.{i}: `tool_result` blocks must come first"
+        pending = {p["id"] for p in parts if p["type"] == "tool_use"}
+    if pending:
+        yield f"`tool_use` ids were found without `tool_result` blocks: {pending}"
+    yield from _signature_faults(request, blocks)
+    yield from _missing_thinking(request, issued)
+
+
+def _signature_faults(request: Received, blocks: list[Block]) -> Iterator[str]:
+    binding = (request.body.get("thinking") or {}).get("block_binding")
+    if binding and BINDING_BETA not in request.headers.get("anthropic-beta", ""):
+        yield "thinking.block_binding: Extra inputs are not permitted"
+    drops = (binding or {}).get("prefix_mismatch_behavior") == "drop_block"
+    prefix_through = {block.message: block.prefix for block in blocks}
+    for i, message in enumerate(request.history):
+        for part in parts_of(message["content"]):
+            if part["type"] != "thinking" or not part["signature"].startswith("signed."):
+                continue
+            made_after = part["signature"].rpartition(".")[2]
+            if part["signature"] != signature(part["thinking"], made_after):
+                yield f"messages.{i}: `thinking` blocks cannot be modified"
+            moved = made_after != prefix_through.get(i - 1)
+            if moved and _BINDS_THINKING.search(request.model) and not drops:
+                yield f"messages.{i}: Invalid `signature` in `thinking` block: its prefix changed"
+
+
+def _missing_thinking(request: Received, issued: Reasoning) -> Iterator[str]:
+    if not (request.body.get("thinking") or _BINDS_THINKING.search(request.model)):
+        return
+    for message in reversed(request.history):
+        parts = parts_of(message["content"])
+        if message["role"] == "user" and all(p["type"] != "tool_result" for p in parts):
+            return  # the tool loop began here
+        if any(issued.get(p.get("id")) for p in parts) and parts[0]["type"] not in THINKING:
+            yield "Expected `thinking` or `redacted_thinking` before `tool_use` in a tool loop"
+
+
+def chat_faults(request: Received, blocks: list[Block], issued: Reasoning) -> Iterator[str]:
+    pending: set[str] = set()
+    for i, message in enumerate(request.history):
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in pending:
+                yield f"messages[{i}]: a 'tool' message must answer a preceding tool call"
+            pending.discard(message["tool_call_id"])
+            continue
+        if pending:
+            break
+        pending = {call["id"] for call in message.get("tool_calls") or []}
+        if message["role"] == "assistant" and not (pending or message.get("content")):
+            yield f"messages[{i}]: an assistant message must have content or tool calls"
+        if re.search("deepseek|kimi", request.model) and _lacks_reasoning(message, issued):
+            yield f"messages[{i}]: `reasoning_content` must be passed back with a tool call"
+    if pending:
+        yield f"these tool calls have no response message: {pending}"
+    roles = set(pairwise(message["role"] for message in request.history))
+    if re.search("mistral|gemma", request.model) and ("user", "user") in roles:
+        yield "Conversation roles must alternate user/assistant/user/assistant"
+    if "mistral" in request.model and ("tool", "user") in roles:
+        yield "Unexpected role 'user' after role 'tool'"
+
+
+def _lacks_reasoning(message: Json, issued: Reasoning) -> bool:
+    sent = message.get("reasoning_content")
+    return any(
+        (sent or "") != issued[call["id"]] if call["id"] in issued else sent is None
+        for call in message.get("tool_calls") or []
+    )
+
+
+def responses_faults(request: Received, blocks: list[Block], issued: Reasoning) -> Iterator[str]:
+    items: list[Json] = [] if isinstance(request.history, str) else request.history
+    for before, item in pairwise([{}, *items, {}]):
+        spoken = item.get("role") == "assistant" or item.get("type", "").endswith("_call")
+        if before.get("type") == "reasoning":
+            due = _place(before)
+            if not spoken or (due and _place(item) not in (None, (due[0], 1))):
+                yield f"Item {before.get('id')} of type 'reasoning' lacks its following item."
+        elif (place := _place(item)) and place[1] == 1:
+            yield f"Item {item['id']} was provided without its required 'reasoning' item."
+    calls, outputs = (
+        {item["call_id"] for item in items if item.get("type") == kind}
+        for kind in ("function_call", "function_call_output")
+    )
+    if calls != outputs and not request.body.get("previous_response_id"):
+        yield f"No tool output or no tool call found for {calls ^ outputs}."
+
+
+def _place(item: Json) -> tuple[str, int] | None:
+    found = re.fullmatch(rf"[a-z]+_({AFTER_REASONING}[0-9a-f]+)_(\d+)", item.get("id") or "")
+    return (found[1], int(found[2])) if found else None
+
+
+def window_faults(request: Received, blocks: list[Block], window: int | None) -> Iterator[str]:
+    limits = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+    wanted = sum(b.tokens for b in blocks) + max(request.body.get(key) or 0 for key in limits)
+    if window is None or wanted <= window:
+        return
+    if request.path.endswith("/messages"):
+        yield f"prompt is too long: {wanted} tokens > {window} maximum"
+    else:
+        yield f"This model's maximum context length is {window} tokens. You requested {wanted}."

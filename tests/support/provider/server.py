@@ -1,0 +1,168 @@
+"""The scripted provider: a threaded HTTP server on loopback."""
+
+import json
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
+from threading import Event, Lock, Thread
+from types import ModuleType
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from tests.support.provider import chat, messages, responses, rules
+from tests.support.provider.billing import PRICES, Prices, PromptCache
+from tests.support.provider.exchange import Json, Received, Reply
+from tests.support.provider.prompt import blocks_of
+
+WINDOWS = {"small-window": 8_192, "agent-window": 32_768}
+LONGEST_HOLD = 120  # seconds
+
+_ROUTES = {
+    "completions": (chat, rules.chat_faults),
+    "messages": (messages, rules.messages_faults),
+    "responses": (responses, rules.responses_faults),
+}
+
+Script = Reply | Callable[[Received], Reply]
+
+
+class Provider:
+    """Answers from the queue that `say` fills, then with `default`. A refusal uses up no reply."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self.test_over = Event()
+        self.reset()
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.provider = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+
+    def reset(self) -> None:
+        self.test_over.set()  # ends the stalls and holds that are still open
+        self.test_over = Event()
+        self.requests: list[Received] = []
+        self.default: Script = Reply("Done.")
+        self.windows = dict(WINDOWS)
+        self.prices = dict(PRICES)
+        self._queue: deque[Script] = deque()
+        self._cache = PromptCache()
+        self._reasoning: dict[str, str] = {}
+
+    def say(self, *replies: Script) -> None:
+        self._queue.extend(replies)
+
+    @property
+    def last(self) -> Received:
+        return self.requests[-1]
+
+    @property
+    def refusals(self) -> list[str]:
+        """LiteLLM and agents retry some 400s with less history, so a 200 proves little."""
+        return [request.refusal for request in self.requests if request.refusal]
+
+    @property
+    def bill(self) -> float:
+        return sum(request.cost for request in self.requests)
+
+    def close(self) -> None:
+        self.test_over.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def answer(self, request: Received, route: str) -> Reply:
+        dialect, faults = _ROUTES[route]
+        blocks = blocks_of(request.body)
+        with self._lock:
+            self.requests.append(request)
+            overflow = rules.window_faults(request, blocks, self.windows.get(request.model))
+            request.refusal = next(chain(faults(request, blocks, self._reasoning), overflow), "")
+            if request.refusal:
+                return Reply(request.refusal, status=400)
+            script = self._queue.popleft() if self._queue else self.default
+        reply = script(request) if callable(script) else script
+        if reply.status == 200:
+            with self._lock:
+                self._reasoning.update((call.id, reply.reasoning) for call in reply.calls)
+                request.usage = self._cache.usage(request.model, blocks, reply, dialect is messages)
+                request.cost = self.prices.get(request.model, Prices()).cost(request.usage)
+        return reply
+
+
+class _Server(ThreadingHTTPServer):
+    provider: Provider
+    request_queue_size = 512
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # tests drop clients and kill proxies on purpose
+            super().handle()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["content-length"]))
+        path = urlsplit(self.path).path
+        route = path.rpartition("/")[2]
+        if route not in _ROUTES:
+            self._send(404, chat.error(404, f"no route {path}"))
+            return
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Received(path, headers, json.loads(body))
+        dialect, test_over = _ROUTES[route][0], self.server.provider.test_over
+        reply = self.server.provider.answer(request, route)
+        test_over.wait(reply.stall)
+        if reply.status != 200:
+            self._send(reply.status, dialect.error(reply.status, reply.text or "Scripted error."))
+        elif request.body.get("stream"):
+            events = dialect.events(dialect.whole(request, reply), request)
+            self._stream(events, dialect, reply.hold, test_over)
+        else:
+            self._send(200, dialect.whole(request, reply))
+
+    def _send(self, status: int, answer: Json) -> None:
+        payload = json.dumps(answer).encode()
+        self.send_response(status)
+        self.send_header("content-type", "application/json")
+        self.send_header("content-length", str(len(payload)))
+        self.end_headers()
+        self.wfile.write(payload)
+
+    def _stream(
+        self, events: Iterable[Json | str], dialect: ModuleType, hold: Event | None, over: Event
+    ) -> None:
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for event in events:
+            if isinstance(event, str):
+                self._chunk(f"data: {event}\n\n")
+                continue
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self._chunk(f"{name}data: {json.dumps(event)}\n\n")
+            if hold and dialect.carries_text(event):
+                deadline = time.monotonic() + LONGEST_HOLD
+                while not (hold.wait(0.05) or over.is_set() or time.monotonic() > deadline):
+                    pass
+                hold = None
+        self._chunk("")
+
+    def _chunk(self, text: str) -> None:
+        data = text.encode()
+        self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))

@@ -1,0 +1,91 @@
+"""Real proxies in child processes: `pact-proxy serve`, and LiteLLM's own command."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import httpx
+import yaml
+
+from tests.support.process import ServerProcess, clean_environment, free_port
+
+MASTER_KEY = "sk-test-master-key-0123456789"
+SCRIPTS = Path(sys.executable).parent
+
+# Without these, LiteLLM downloads tables as it starts.
+OFFLINE = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_AUTOROUTER_PRESETS": "True",
+    "LITELLM_LOCAL_BLOG_POSTS": "True",
+    "LITELLM_LOCAL_POLICY_TEMPLATES": "True",
+    "LITELLM_TELEMETRY_DISABLED": "true",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+Config = Mapping[str, Any]
+
+
+class Proxy(ServerProcess):
+    """`http` is a client that carries the master key."""
+
+    def __init__(
+        self, command: Sequence[str], folder: Path, config: Config | None, env: Mapping[str, str]
+    ) -> None:
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.key = MASTER_KEY
+        self.home = folder / "home"
+        self.http = self.client(self.key)
+        ours = {"LITELLM_MASTER_KEY": self.key, "PACT_HOME": str(self.home)}
+        super().__init__(
+            [*command, "--host", "127.0.0.1", "--port", str(self.port)],
+            folder,
+            {**clean_environment(), **OFFLINE, "PYTHONUNBUFFERED": "1", **ours, **env},
+        )
+        if config is not None:
+            (folder / "litellm.yaml").write_text(yaml.safe_dump(dict(config)))
+            self.command += ["--config", str(folder / "litellm.yaml")]
+
+    def client(self, key: str) -> httpx.Client:
+        return httpx.Client(
+            base_url=self.url,
+            headers={"authorization": f"Bearer {key}"},
+            timeout=120,
+            limits=httpx.Limits(max_keepalive_connections=0),  # a restart would break kept ones
+            trust_env=False,
+        )
+
+    def issue_key(self, name: str, policy: str) -> str:
+        response = self.http.post("/pact/keys", json={"name": name, "policy": policy})
+        return str(response.raise_for_status().json()["key"])
+
+    def answers(self) -> bool:
+        try:
+            return self.http.get("/health/liveliness", timeout=5).is_success
+        except httpx.TransportError:
+            return False
+
+
+def pact_serve(
+    folder: Path,
+    config: Config | None,
+    *args: str,
+    env: Mapping[str, str] | None = None,
+    scripts: Path = SCRIPTS,
+) -> Proxy:
+    return Proxy([str(scripts / "pact-proxy"), "serve", *args], folder, config, env or {})
+
+
+def stock_litellm(
+    folder: Path, config: Config, *args: str, hook: bool, env: Mapping[str, str] | None = None
+) -> Proxy:
+    """PACT_TEST_LITELLM_VENV names an environment with another LiteLLM, and the hook."""
+    venv = os.environ.get("PACT_TEST_LITELLM_VENV")
+    scripts = Path(venv).absolute() / "bin" if venv else SCRIPTS
+    if hook:
+        settings = {**config.get("litellm_settings", {}), "callbacks": ["pact_hooks.handler"]}
+        config = {**config, "litellm_settings": settings}
+    return Proxy([str(scripts / "litellm"), *args], folder, config, env or {})

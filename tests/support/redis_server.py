@@ -1,0 +1,29 @@
+"""A real Redis that persists every write, so that it can be killed and restarted."""
+
+from pathlib import Path
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tests.support.process import ServerProcess, clean_environment, free_port
+from tests.support.programs import require
+
+
+class RedisServer(ServerProcess):
+    def __init__(self, folder: Path, *args: str) -> None:
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis(
+            "127.0.0.1", self.port, socket_timeout=5, retry=Retry(NoBackoff(), 1)
+        )
+        address = ["--bind", "127.0.0.1", "--port", str(self.port)]
+        storage = ["--dir", str(folder), "--appendonly", "yes", "--appendfsync", "always"]
+        command = [require("redis-server"), *address, *storage, *args]
+        super().__init__(command, folder, clean_environment())
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.client.ping())
+        except redis.RedisError:
+            return False
