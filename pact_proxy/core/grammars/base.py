@@ -1,0 +1,13 @@
+"""What every grammar of text actions provides."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+
+class Grammar(NamedTuple):
+    declared_in: Callable[[str], bool]  # does this system prompt ask for such actions?
+    # One span from the first action to the last: what lies between may belong to either.
+    find: Callable[[str], Span | None]
+    answered_by_output: bool = True  # if not, the next user message may be a person's

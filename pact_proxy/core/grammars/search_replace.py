@@ -1,0 +1,28 @@
+"""aider's edit blocks, with the file name above them and the shell commands around them."""
+
+from pact_proxy.core.grammars.base import Grammar, Span
+
+_OPENING, _CLOSING = "<<<<<<< SEARCH", ">>>>>>> REPLACE"
+
+
+def _find(text: str) -> Span | None:
+    if _OPENING not in text or _CLOSING not in text:
+        return None
+    start = text.find(_OPENING)
+    for _ in range(3):  # aider looks this many lines up for the file name
+        start = text.rfind("\n", 0, max(start - 1, 0)) + 1
+        line = text[start : text.find("\n", start)].strip()
+        if line and not line.startswith(("```", "<")):
+            break
+    if 0 <= (fence := text.find("```")) < start:
+        start = text.rfind("\n", 0, fence) + 1
+    last = text.rfind(_CLOSING) + len(_CLOSING)
+    fence = text.rfind("```", last)
+    return start, fence + 3 if fence >= 0 else len(text)
+
+
+SEARCH_REPLACE = Grammar(
+    lambda prompt: _OPENING in prompt or "*SEARCH/REPLACE block*" in prompt,
+    _find,
+    answered_by_output=False,
+)

@@ -1,0 +1,113 @@
+"""The request as it stands during a walk, and the three edits that keep its pointers whole."""
+
+from collections import Counter
+
+from pact_proxy.core import lines, names, tokens
+from pact_proxy.core.dedup import Index, Source
+from pact_proxy.core.digest import digest
+from pact_proxy.core.slots import Output, Slot
+from pact_proxy.core.turns import Form
+
+
+class History:
+    def __init__(self, can_recall: bool) -> None:
+        self.slots: list[Slot] = []
+        self.forms: list[Form] = []
+        self.sizes: list[int] = []
+        self.total = 0
+        self.known: Counter[str] = Counter()  # names in text that no fold will take away
+        self.folded_calls: set[str] = set()
+        self._can_recall = can_recall
+        self._index = Index()
+        self._names_of: dict[int, list[str]] = {}
+        self._dependants: dict[Source, list[Output]] = {}
+        self._orphans: list[Output] = []
+
+    def append(self, slot: Slot) -> None:
+        self.slots.append(slot)
+        self.forms.append(slot.form())
+        self.sizes.append(0)
+
+    def refresh(self, slot: Slot) -> None:
+        self.total += slot.size - self.sizes[slot.index]
+        self.forms[slot.index], self.sizes[slot.index] = slot.form(), slot.size
+
+    def remember_names(self, slot: Slot, text: str) -> None:
+        found = names.mentioned(text)
+        self._names_of.setdefault(slot.index, []).extend(found)
+        self.known.update(found)
+
+    def offer_action(self, slot: Slot, name: str, text: str) -> None:
+        """Let later output point to text that an action wrote."""
+        source = Source((slot.index, -1), name, list(lines.split(text)))
+        slot.sources.append(source)
+        self._index.add(source)
+
+    def deduplicate(self, output: Output) -> None:
+        split = lines.split(output.original)
+        order = output.slot.index, output.position
+        standing: list[lines.Line | None] = list(split)
+        text, output.points_to = "\n".join(line.shown for line in split), []
+        if not output.whole:
+            kept = {row for note in output.instructions for row in note.split("\n")}
+            needs_numbers = not output.action.edits
+            text, standing, output.points_to = self._index.deduplicate(
+                split, order, kept, needs_numbers
+            )
+        for source in output.points_to:
+            self._dependants.setdefault(source, []).append(output)
+        if text.strip() and (text != output.original or output.source):
+            output.slot.set_text(output.position, text, tokens.count(text))
+        output.source = Source(order, f"the output of `{output.action.label}`", standing)
+        self._index.add(output.source)
+
+    def fold(self, output: Output, only_if_smaller: int) -> None:
+        """Fold if that saves at least `only_if_smaller` tokens. Call `mend` afterwards."""
+        text = digest(output, self.known, self._can_recall)
+        size = tokens.count(text)
+        if output.size - size < only_if_smaller and not self._dangles(output):
+            return
+        self._retire(output)
+        output.slot.set_text(output.position, text, size)
+        self.remember_names(output.slot, text)
+        self.refresh(output.slot)
+
+    def collapse(self, slot: Slot) -> None:
+        """Take a turn out of the request. Call `mend` afterwards."""
+        for output in slot.outputs:
+            self._retire(output)
+        self.stop_pointing_at(slot)
+        for name in self._names_of.pop(slot.index, []):
+            self.known[name] -= 1
+            if not self.known[name]:
+                del self.known[name]
+        slot.collapsed = True
+        self.refresh(slot)
+
+    def stop_pointing_at(self, slot: Slot) -> None:
+        for source in [*slot.sources, *(o.source for o in slot.outputs if o.source)]:
+            self._withdraw(source)
+
+    def mend(self) -> None:
+        """Write out again, oldest first, each output that points to text which has left."""
+        while self._orphans:
+            orphans, self._orphans = set(self._orphans), []
+            for output in sorted(orphans, key=lambda o: (o.slot.index, o.position)):
+                if not output.folded and self._dangles(output) and output.source:
+                    self._withdraw(output.source)
+                    self.deduplicate(output)
+                    self.refresh(output.slot)
+
+    @staticmethod
+    def _dangles(output: Output) -> bool:
+        return not all(source.in_request for source in output.points_to)
+
+    def _retire(self, output: Output) -> None:
+        output.folded = True
+        self.folded_calls.add(output.action.signature)
+        if output.source:
+            self._withdraw(output.source)
+
+    def _withdraw(self, source: Source) -> None:
+        self._index.remove(source)
+        self._orphans += self._dependants.pop(source, [])

@@ -1,0 +1,70 @@
+"""Picks out the paths and identifiers that an agent may need from text that is going away."""
+
+import re
+from collections import Counter
+from collections.abc import Container
+
+_PATH = re.compile(r"(?<![\w./-])[\w./-]{1,200}+")
+_FILE = re.compile(
+    r"[\w-]\.(?:pyi?|[jt]sx?|json|md|rst|txt|toml|ya?ml|cfg|ini|html|css|sh|sql|csv|log|go|rs|[ch]"
+    r"|cc|[ch]pp|java|kt|rb|php|cs|swift|xml|vue)$"
+)
+_WORD = re.compile(r"\w++")
+_CODE_LIKE = re.compile(r"[A-Za-z0-9]_|_[A-Za-z]|[a-z][A-Z]|[A-Za-z]\d")
+_DEFINITION = re.compile(
+    r"\b(?:def|class|function|func|fn|interface|struct|enum|type|trait) (\w{3,60})(?=[(:<]| [{=])"
+)
+_HASH = re.compile(r"(?:0x)?[0-9a-f]{12,}")
+
+
+def paths_in(text: str) -> list[str]:
+    words = (word.rstrip(".") for word in _PATH.findall(text) if "." in word)
+    return [word for word in words if _FILE.search(word)]
+
+
+def path_key(path: str) -> str:
+    return "/".join(path.split("/")[-2:])
+
+
+def mentioned(text: str) -> set[str]:
+    """Everything in `text` that a digest therefore need not repeat."""
+    return {*_WORD.findall(text), *map(path_key, paths_in(text))}
+
+
+def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:
+    """The names that are new to the request, likeliest first, within `room` characters."""
+    scores: Counter[str] = Counter()
+    paths = paths_in(text)
+    in_paths = set(_WORD.findall(" ".join(paths)))
+    for word, times in Counter(_WORD.findall(text)).items():
+        if word in known or word in in_paths or not 3 <= len(word) <= 60:
+            continue
+        if _CODE_LIKE.search(word) and not _HASH.fullmatch(word):
+            scores[word] = min(times, 4)
+    for name in dict.fromkeys(_DEFINITION.findall(text)):
+        if name not in known and not name.startswith("__"):
+            scores[name] += 3
+    for path, times in Counter(paths).items():
+        if path_key(path) not in known:
+            scores[path] = 3 + min(times, 4)
+    chosen = set()
+    for name, _ in scores.most_common():
+        room -= len(name.rpartition("/")[2]) + 1
+        if room < 0:
+            break
+        chosen.add(name)
+    return [name for name in scores if name in chosen]
+
+
+def listing(names: list[str]) -> str:
+    """Names in few tokens, with the files of one folder written as `folder/{a.py,b.py}`."""
+    folders: dict[str, list[str]] = {}
+    for name in names:
+        folder, slash, leaf = name.rpartition("/")
+        folders.setdefault(folder + slash, []).append(leaf)
+    return " ".join(
+        " ".join(folder + leaf for leaf in leaves)
+        if not folder or len(leaves) < 3
+        else f"{folder}{{{','.join(leaves)}}}"
+        for folder, leaves in folders.items()
+    )

@@ -1,0 +1,75 @@
+"""Policies: the presets, and custom ones that extend them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+Pattern = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class PolicyError(ValueError):
+    """A policy is unknown or malformed. The message names the field."""
+
+
+class Policy(BaseModel):
+    """docs/policies.md explains each field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: str
+    mode: Literal["off", "observe", "compact"] = "compact"
+    summary: Literal["always", "auto", "never"] = "auto"
+    strict: bool = False
+    keep_reasoning: bool = False
+    deduplicate: bool = True
+    fold: Literal["never", "when-it-pays", "early"] = "when-it-pays"
+    keep_code_turns: int = Field(default=6, ge=1, le=10_000)
+    keep_output_turns: int = Field(default=1, ge=1, le=10_000)
+    collapse_after_turns: int | None = Field(default=None, ge=1, le=10_000)
+    protect_tools: tuple[Pattern, ...] = Field(default=(), max_length=100)
+    protect_paths: tuple[Pattern, ...] = Field(default=(), max_length=100)
+    cache_read_price: float | None = Field(default=None, ge=0, le=1)
+    cache_write_price: float | None = Field(default=None, ge=1, le=10)
+    context_window: int | None = Field(default=None, ge=1000)
+    holdout: float = Field(default=0, ge=0, le=1)
+    store_text: bool = True
+
+
+PRESETS = {
+    policy.name: policy
+    for policy in (
+        Policy(name="off", mode="off"),
+        Policy(name="observe", mode="observe", store_text=False),
+        Policy(name="pact", summary="always", deduplicate=False, fold="never"),
+        Policy(name="append-only", fold="never"),
+        Policy(name="balanced"),
+        Policy(name="max", fold="early", keep_code_turns=3, collapse_after_turns=12),
+    )
+}
+
+
+def named(name: str, custom: Mapping[str, Policy] | None = None) -> Policy:
+    known = {**PRESETS, **(custom or {})}
+    if name not in known:
+        raise PolicyError(f"policy: unknown name {name!r}; choose from {', '.join(known)}")
+    return known[name]
+
+
+def extend(name: str, settings: object) -> Policy:
+    """A custom policy from `{"extends": preset, field: value, ...}`."""
+    if not isinstance(settings, Mapping):
+        raise PolicyError(f"policy {name!r}: expected fields, such as 'extends: balanced'")
+    fields = dict(settings)
+    base = fields.pop("extends", "balanced")
+    if not isinstance(base, str) or base not in PRESETS:
+        raise PolicyError(f"policy {name!r}: extends: choose from {', '.join(PRESETS)}")
+    try:
+        return Policy.model_validate({**PRESETS[base].model_dump(), **fields, "name": name})
+    except ValidationError as error:
+        raise PolicyError(f"policy {name!r}: {describe(error)}") from None
+
+
+def describe(error: ValidationError) -> str:
+    """One line that names each wrong field."""
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())

@@ -1,0 +1,41 @@
+"""What compaction must know of a model: its provider's rules, its prices and its window."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pact_proxy.core.providers import Rules, rules_for, strictest_rules
+
+
+class Profile(NamedTuple):
+    rules: Rules = Rules()
+    cache_read: float = 0.1  # prices are multiples of the input price
+    cache_write: float = 1.25
+    output: float = 5.0
+    window: int | None = None
+    priced: bool = False  # if not, the three prices above are assumptions
+
+
+def profile_of(model: str, info: Mapping[str, Any]) -> Profile:
+    """`info` has the fields of LiteLLM's price table."""
+    profile = Profile(rules_for(model), window=int(info.get("max_input_tokens") or 0) or None)
+    price = float(info.get("input_cost_per_token") or 0)
+    if not price:
+        return profile
+    read = info.get("cache_read_input_token_cost")
+    return profile._replace(
+        cache_read=1.0 if read is None else float(read) / price,
+        cache_write=float(info.get("cache_creation_input_token_cost") or price) / price,
+        output=float(info.get("output_cost_per_token") or 0) / price,
+        priced=True,
+    )
+
+
+def strictest(profiles: Sequence[Profile]) -> Profile:
+    """One profile under which a request suits every model that might receive it."""
+    if not profiles:
+        return Profile()
+    dearest_to_break = min(profiles, key=lambda p: p.cache_read / p.cache_write)
+    return dearest_to_break._replace(
+        rules=strictest_rules([p.rules for p in profiles]),
+        window=min((p.window for p in profiles if p.window), default=None),
+    )

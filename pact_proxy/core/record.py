@@ -1,0 +1,77 @@
+"""A turn's record: its summary block or, where it has none, a sentence or two of its own."""
+
+import re
+from typing import NamedTuple
+
+from pact_proxy.core.grammars.base import Grammar
+from pact_proxy.core.summary import find_block
+from pact_proxy.core.turns import Speech
+
+MAX_SENTENCE = 300
+MAX_RECORD = 240  # for two sentences together
+
+_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?<!e\.g\.)(?<!i\.e\.)\s++(?![a-z])|(?<=[。！？])|\n")  # noqa: RUF001
+_LIST_ITEM = re.compile(r"(?:[-*•]|\d++[.)])\s")
+_FINDING = re.compile(
+    r"\b(?:because|cause[sd]?|bug|issue is|problem is|found|confirm(?:s|ed)|fail(?:s|ed|ing)|"
+    r"pass(?:es|ed)|instead|must|should)\b",
+    re.IGNORECASE,
+)
+_LABEL = re.compile(r"\s*+(THOUGHT:\s?|DISCUSSION\n)")
+
+
+class Parts(NamedTuple):
+    """A speech's text, taken apart."""
+
+    thinking: str  # a leading `<think>` element, whole
+    prose: str
+    block: str
+    action: str  # for actions written as text
+
+
+def take_apart(text: str, grammar: Grammar | None) -> Parts:
+    thinking = action = block = ""
+    if text.lstrip().startswith("<think>") and "</think>" in text:
+        end = text.index("</think>") + len("</think>")
+        thinking, text = text[:end], text[end:]
+    if grammar and (span := grammar.find(text)):
+        whole_block = find_block(text)
+        if whole_block and whole_block[0] < span[0] < whole_block[1]:
+            span = whole_block[0], max(span[1], whole_block[1])  # a parser may have run that fence
+        action, text = text[slice(*span)], f"{text[: span[0]]}\n{text[span[1] :]}"
+    if span := find_block(text):
+        block, text = text[slice(*span)], f"{text[: span[0]]}\n{text[span[1] :]}"
+    return Parts(thinking, text.strip(), block, action)
+
+
+def record_of(parts: Parts, reasoning: str = "") -> str:
+    """`reasoning` supplies the sentence for a turn that has no prose."""
+    if parts.block:
+        return parts.block
+    label = _LABEL.match(parts.prose)  # part of the agent's format, which the model should keep
+    prose = parts.prose[label.end() :] if label else parts.prose
+    record = _own_sentences(prose or reasoning.replace("<think>", "").replace("</think>", ""))
+    return label[1] + record if label and record else record
+
+
+def shareable_record(speech: Speech, grammar: Grammar | None) -> str:
+    """The record as peers may see it: never drawn from reasoning."""
+    # Some chat templates open `<think>` themselves, so the reply only closes it.
+    return record_of(take_apart(speech.text.rpartition("</think>")[2], grammar))
+
+
+def _own_sentences(prose: str) -> str:
+    """The last sentence, which says what comes next, after the one that says what was found."""
+    outside_fences = "\n".join(prose.split("```")[::2])
+    sentences = [s.strip() for s in _SENTENCE_END.split(outside_fences)]
+    sentences = [s for s in sentences if any(map(str.isalpha, s)) and not s.startswith("<")]
+    sentences = [s for s in sentences if not _LIST_ITEM.match(s)] or sentences
+    if not sentences:
+        return ""
+    last = sentences.pop()
+    if len(last) > MAX_SENTENCE:
+        return last[:MAX_SENTENCE].rsplit(" ", 1)[0]
+    room = MAX_RECORD - len(last)
+    findings = (s for s in reversed(sentences) if len(s) <= room and _FINDING.search(s))
+    finding = next((s for s in findings if s != last and not s.endswith(":")), None)
+    return f"{finding} {last}" if finding else last

@@ -1,0 +1,35 @@
+"""Cuts a speech to its record plus its action."""
+
+from typing import NamedTuple
+
+from pact_proxy.core import tokens
+from pact_proxy.core.protection import plan_in
+from pact_proxy.core.record import Parts, record_of
+from pact_proxy.core.turns import Speech
+
+
+class Cut(NamedTuple):
+    text: str
+    drop_reasoning: bool
+    size: int  # tokens of the text, and of plain reasoning if it stays
+
+
+def cut(speech: Speech, whole: Cut, parts: Parts, keep_reasoning: bool) -> Cut:
+    """`whole` is the speech uncut, and comes back where cutting would not shrink it."""
+    signed = speech.signed_reasoning is not None
+    reasoning = "" if keep_reasoning or signed else parts.thinking or speech.reasoning
+    record = record_of(parts, reasoning)
+    plan = plan_in(parts.prose)
+    pieces = (
+        parts.thinking if keep_reasoning else "",
+        plan,
+        "" if record in plan else record,
+        parts.action,
+    )
+    text = "\n\n".join(filter(None, pieces))
+    # Providers refuse an empty text block, and a shorter text must be worth the change.
+    if not text or (speech.text.strip() and len(text) >= len(speech.text.strip())):
+        text = speech.text
+    size = tokens.count(text) + (tokens.count_reasoning(speech) if keep_reasoning else 0)
+    drop_reasoning = bool(speech.reasoning) and not keep_reasoning
+    return Cut(text, drop_reasoning, size) if size <= whole.size else whole

@@ -1,0 +1,70 @@
+"""The neutral view of a request that every dialect reads into and writes back from."""
+
+from typing import Literal, NamedTuple
+
+
+class Call(NamedTuple):
+    id: str
+    name: str
+    arguments: str
+
+
+class Speech(NamedTuple):
+    """What the model produced in one turn."""
+
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+    signed_reasoning: str | None = None  # the provider checks it, so it is always sent back
+    sealed: bool = False  # holds blocks that we do not understand, so it is left alone
+
+
+class Entry(NamedTuple):
+    """One piece of text that the model is given. `other` stands for an image or the like."""
+
+    kind: Literal["system", "user", "result", "other"]
+    text: str = ""
+    call_id: str = ""
+    failed: bool = False
+
+
+class Turn(NamedTuple):
+    """A speech and all that answers it. The opening, turn 0, has no speech."""
+
+    speech: Speech | None
+    entries: tuple[Entry, ...]
+    peers: str = ""  # records of other agents that arrive with this turn
+
+
+class Request(NamedTuple):
+    turns: list[Turn]
+    tools: str = ""  # the schemas as JSON
+    max_tokens: int = 0
+    structured: bool = False  # the reply must fit a schema, so there is no room for a block
+
+
+class Form(NamedTuple):
+    """How a turn is sent. The default sends it as it came."""
+
+    text: str | None = None
+    drop_reasoning: bool = False
+    entries: tuple[tuple[int, str], ...] = ()  # position and new text
+    collapsed: bool = False
+
+
+UNCHANGED = Form()
+
+
+def as_sent(turn: Turn, form: Form) -> Turn | None:
+    """The turn that the model reads, or None if it has left the request."""
+    if form.collapsed:
+        return None
+    speech = turn.speech
+    if speech and form.text is not None:
+        speech = speech._replace(text=form.text)
+    if speech and form.drop_reasoning:
+        speech = speech._replace(reasoning="")
+    entries = list(turn.entries)
+    for position, text in form.entries:
+        entries[position] = entries[position]._replace(text=text)
+    return Turn(speech, tuple(entries))

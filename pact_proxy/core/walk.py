@@ -1,0 +1,196 @@
+"""One pass over a conversation. Each step sees only its own turn and earlier ones, so every
+decision lands where it landed in the last request, on any replica, with no stored state."""
+
+from typing import NamedTuple
+
+from pact_proxy.core import actions, protection, tokens
+from pact_proxy.core.asking import Asker
+from pact_proxy.core.digest import RECALL_TOOL
+from pact_proxy.core.folding import Folder
+from pact_proxy.core.history import History
+from pact_proxy.core.loops import LoopGuard
+from pact_proxy.core.outcome import outcome_of
+from pact_proxy.core.policy import Policy
+from pact_proxy.core.profile import Profile
+from pact_proxy.core.record import record_of, take_apart
+from pact_proxy.core.rewrite import cut
+from pact_proxy.core.slots import Output, Slot
+from pact_proxy.core.style import Style, next_style, opening_style
+from pact_proxy.core.turns import Form, Speech, Turn
+
+WINDOW_MARGIN = 0.85  # other vocabularies need more tokens than the one we count with
+
+
+class Setting(NamedTuple):
+    """All that a walk depends on besides the turns."""
+
+    policy: Policy
+    profile: Profile
+    tools: str = ""
+    max_tokens: int = 0
+    in_channel: bool = False
+
+
+class Sizes(NamedTuple):
+    before: int = 0
+    after: int = 0
+
+
+class Compaction(NamedTuple):
+    forms: list[Form]  # one for each turn
+    sizes: Sizes
+    previous_sizes: Sizes  # of the request one turn earlier
+    folded_now: bool  # this request changes text that the previous one sent
+    instruction: str  # empty unless the model is asked for a block
+    style: Style
+    skipped: tuple[str, ...]
+
+
+class Walk:
+    def __init__(self, setting: Setting, opening: Turn) -> None:
+        policy, profile, tools, max_tokens, self._in_channel = setting
+        profile = _overridden(profile, policy)
+        self.turns: list[Turn] = []
+        self._policy, self._profile = policy, profile
+        self._keep_reasoning = policy.keep_reasoning or profile.rules.needs_reasoning
+        self._style = opening_style(opening, bool(tools))
+        prompts = [tools, *(entry.text for entry in opening.entries if entry.kind == "system")]
+        self._history = History(can_recall=any(RECALL_TOOL in prompt for prompt in prompts))
+        self._history.total = tokens.count(tools)
+        self._room = _room(profile.window, max_tokens)
+        self._folder = None
+        if policy.fold != "never":
+            self._folder = Folder(self._history, policy, profile, self._room)
+        self._asker = Asker(policy, self._in_channel)
+        self._guard = LoopGuard(self._history.folded_calls)
+        self._instructions_seen: set[str] = set()
+        self._skipped: dict[str, None] = {}
+        self._before = self._history.total
+        self._sizes = self._previous_sizes = Sizes()
+        self._folded_now = False
+
+    def advance(self, turn: Turn) -> None:
+        slot = Slot(len(self.turns), turn)
+        self.turns.append(turn)
+        self._history.append(slot)
+        self._style = next_style(self._style, turn)
+        if turn.speech and turn.entries:  # with no entries it is a prefill, for the model to finish
+            self._rewrite(slot, turn.speech)
+            self._take_outputs(slot)
+        if self._folder:
+            self._remember_names(slot)
+        if turn.peers:
+            slot.add_note("peers", turn.peers)
+        if self._style.acts or (self._in_channel and not self._style.unknown):
+            self._asker.ask_if_due(slot)
+        self._history.refresh(slot)
+        self._folded_now = bool(self._folder and self._folder.step(slot))
+        self._before += slot.original_size
+        self._previous_sizes, self._sizes = self._sizes, Sizes(self._before, self._history.total)
+
+    def result(self) -> Compaction:
+        skipped = list(self._skipped)
+        if not self._style.acts and not self._in_channel:
+            skipped.append("unknown-grammar" if self._style.unknown else "plain-chat")
+        elif self._policy.fold == "when-it-pays" and self._profile.rules.binds_thinking:
+            skipped.append("thinking-bound")
+        if self._room and self._sizes.after > self._room:
+            skipped.append("over-window")
+        return Compaction(
+            list(self._history.forms),
+            self._sizes,
+            self._previous_sizes,
+            self._folded_now,
+            self._asker.instruction if self._asker.asked else "",
+            self._style,
+            tuple(dict.fromkeys(skipped)),
+        )
+
+    def _rewrite(self, slot: Slot, speech: Speech) -> None:
+        parts = take_apart(speech.text, self._style.grammar)
+        slot.actions = [actions.from_call(call) for call in speech.calls]
+        if parts.action:
+            slot.actions.append(actions.from_text(parts.action))
+        if speech.sealed:
+            self._skipped["unknown-block"] = None
+            return
+        if not slot.actions and not (self._in_channel and self._style == Style()):
+            if self._style.grammar and self._style.grammar.answered_by_output:
+                self._skipped["unknown-grammar"] = None
+            return  # a reply to a person
+        if self._keep_reasoning and (speech.reasoning or parts.thinking):
+            self._skipped["reasoning-kept"] = None
+        whole = slot.speech
+        slot.speech = cut(speech, whole, parts, self._keep_reasoning)
+        slot.record = record_of(parts, parts.thinking or speech.reasoning)
+        slot.pinned = False
+        self._asker.saw(whole.size - slot.speech.size + tokens.count(slot.record))
+        if self._folder and protection.plan_in(parts.prose):
+            self._folder.note_plan(slot, by_tool=False)
+
+    def _take_outputs(self, slot: Slot) -> None:
+        for position, action in self._answered_actions(slot):
+            entry = slot.turn.entries[position]
+            protected = protection.is_protected(action, entry.text, self._policy)
+            instructions = protection.instructions_in(entry.text)
+            outcome = outcome_of(entry.text, entry.failed)
+            slot.outputs.append(Output(slot, position, action, outcome, instructions, protected))
+        slot.pinned = slot.pinned or self._must_stay(slot)
+        if self._policy.deduplicate:
+            for action in slot.actions:
+                self._history.offer_action(slot, f"the call `{action.label}`", action.body)
+        for output in slot.outputs:
+            is_plan = protection.is_plan(output.action)
+            output.whole = output.protected or is_plan or self._guard.must_arrive_whole(output)
+            if self._policy.deduplicate and not output.protected:
+                self._history.deduplicate(output)
+            if self._folder:
+                self._folder.track(output, self._guard.is_reread(output), is_plan)
+            self._guard.saw(output)
+            self._instructions_seen.update(output.instructions)
+
+    def _answered_actions(self, slot: Slot) -> list[tuple[int, actions.Action]]:
+        speech, entries, grammar = slot.turn.speech, slot.turn.entries, self._style.grammar
+        if speech and speech.calls:
+            by_id = {call.id: a for call, a in zip(speech.calls, slot.actions, strict=True)}
+            results = ((at, e.call_id) for at, e in enumerate(entries) if e.kind == "result")
+            return [(at, by_id[call_id]) for at, call_id in results if call_id in by_id]
+        answered = slot.actions and grammar and grammar.answered_by_output
+        return [(0, slot.actions[0])] if answered and entries[0].kind == "user" else []
+
+    def _must_stay(self, slot: Slot) -> bool:
+        """Whether the turn holds anything besides an action and its plain output."""
+        earlier = self.turns[-2]
+        # Claude and Gemini check the reasoning that opens a tool loop.
+        opens_loop = not earlier.speech or any(e.kind == "user" for e in earlier.entries)
+        signed = slot.turn.speech and slot.turn.speech.signed_reasoning is not None
+        return (
+            len(slot.outputs) < len(slot.turn.entries)
+            or bool(signed and opens_loop and self._style.tools)
+            or any(
+                output.protected or not self._instructions_seen.issuperset(output.instructions)
+                for output in slot.outputs
+            )
+        )
+
+    def _remember_names(self, slot: Slot) -> None:
+        foldable = {output.position for output in slot.outputs if not output.protected}
+        lasting = [e.text for at, e in enumerate(slot.turn.entries) if at not in foldable]
+        texts = [slot.speech.text, *(action.body for action in slot.actions), *lasting]
+        self._history.remember_names(slot, "\n".join(texts))
+
+
+def _overridden(profile: Profile, policy: Policy) -> Profile:
+    read = policy.cache_read_price
+    return profile._replace(
+        cache_read=profile.cache_read if read is None else read,
+        cache_write=policy.cache_write_price or profile.cache_write,
+        window=policy.context_window or profile.window,
+    )
+
+
+def _room(window: int | None, max_tokens: int) -> int | None:
+    if not window:
+        return None
+    # Some clients ask for the whole window as output, and the provider trims that to what is left.
+    return max(1, int((window - (max_tokens if max_tokens < window else 0)) * WINDOW_MARGIN))

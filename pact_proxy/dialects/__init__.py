@@ -1,0 +1,9 @@
+"""Wire formats. Each reads a request into turns, and writes the edits back."""
+
+from pact_proxy.dialects.base import Dialect
+from pact_proxy.dialects.chat import Chat
+from pact_proxy.dialects.messages import Messages
+from pact_proxy.dialects.responses import Responses
+
+CHAT, MESSAGES, RESPONSES = Chat(), Messages(), Responses()
+DIALECTS: dict[str, Dialect] = {"chat": CHAT, "messages": MESSAGES, "responses": RESPONSES}

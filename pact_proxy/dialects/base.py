@@ -1,0 +1,170 @@
+"""What the dialects share: reading gives turns plus the place of each text, and writing puts
+edits back at those places. It copies only what it changes, and never touches the input."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import orjson
+
+from pact_proxy.core.turns import UNCHANGED, Entry, Form, Request, Speech, Turn
+
+Json = dict[str, Any]
+Path = tuple[str | int, ...]  # from the body down to a string
+
+
+class Unreadable(ValueError):
+    """The request is not in this dialect's shape. LiteLLM or the provider will say why."""
+
+
+@dataclass(slots=True)
+class Place:
+    """Where a turn stands in the body."""
+
+    start: int  # of its items in the history list
+    speech_end: int
+    entries: list[Path] = field(default_factory=list)
+
+
+class Reading(NamedTuple):
+    request: Request
+    places: list[Place]
+
+
+class Reader:
+    """Collects turns as a dialect goes through its history list."""
+
+    def __init__(self) -> None:
+        self.speeches: list[Speech | None] = [None]
+        self.entries: list[list[Entry]] = [[]]
+        self.places = [Place(0, 0)]
+
+    def speech(self, speech: Speech, start: int, end: int) -> None:
+        self.speeches.append(speech)
+        self.entries.append([])
+        self.places.append(Place(start, end))
+
+    def entry(self, entry: Entry, path: Path) -> None:
+        self.entries[-1].append(entry)
+        self.places[-1].entries.append(path)
+
+    def content(self, content: object, path: Path, like: Entry) -> None:
+        """Content is a string or a list of parts. Each text part is an entry of its own."""
+        kind, _, call_id, failed = like
+        if isinstance(content, str):
+            self.entry(Entry(kind, content, call_id, failed), path)
+        elif isinstance(content, list) and content:
+            for at, part in enumerate(content):
+                self.part(part, (*path, at), like)
+        else:
+            self.entry(Entry("other"), path)
+
+    def part(self, part: Json, path: Path, like: Entry) -> None:
+        if is_text(part):
+            self.entry(Entry(like.kind, part["text"], like.call_id, like.failed), (*path, "text"))
+        else:
+            self.entry(Entry("other"), path)
+
+    def finish(self, body: Json, max_tokens: object, structured: bool) -> Reading:
+        turns = list(map(Turn, self.speeches, map(tuple, self.entries)))
+        tools = body.get("tools")
+        schemas = orjson.dumps(tools, default=str).decode() if tools else ""
+        limit = max(max_tokens, 0) if isinstance(max_tokens, int) else 0
+        return Reading(Request(turns, schemas, limit, structured), self.places)
+
+
+class Dialect(ABC):
+    history: str  # the body's key for the list of messages
+
+    def read(self, body: Json) -> Reading:
+        if not isinstance(body.get(self.history), list):
+            raise Unreadable(f"{self.history} is not a list")
+        try:
+            return self._read(body)
+        except (AttributeError, IndexError, KeyError, TypeError) as error:
+            raise Unreadable(f"{self.history} has an unexpected shape") from error
+
+    def write(self, body: Json, reading: Reading, forms: list[Form]) -> Json:
+        """The fields of `body` that change."""
+        edits: Json = {self.history: list(body[self.history])}
+        items, places = edits[self.history], reading.places
+        for place, form in zip(places, forms, strict=True):
+            for position, text in form.entries:
+                key, *path = place.entries[position]
+                if key == self.history:
+                    items[path[0]] = _with(items[path[0]], path[1:], text)
+                else:
+                    edits[str(key)] = _with(edits.get(str(key), body[str(key)]), path, text)
+        written: list[Json] = []
+        ends = [*(place.start for place in places[1:]), len(items)]
+        for place, form, end in zip(places, forms, ends, strict=True):
+            if form.collapsed:
+                self._keep_marker(items[place.start : end], written)
+            elif form is UNCHANGED or (form.text is None and not form.drop_reasoning):
+                written += items[place.start : end]
+            else:
+                written += self._write_speech(items[place.start : place.speech_end], form)
+                written += items[place.speech_end : end]
+        edits[self.history] = written
+        return edits
+
+    @abstractmethod
+    def read_reply(self, reply: Json) -> Speech:
+        """The speech in a whole response."""
+
+    @abstractmethod
+    def _read(self, body: Json) -> Reading: ...
+
+    @abstractmethod
+    def _write_speech(self, items: list[Json], form: Form) -> list[Json]: ...
+
+    @staticmethod
+    def _keep_marker(removed: list[Json], written: list[Json]) -> None:
+        """A cache marker on a collapsed turn moves to the end of what precedes it."""
+        markers = [marker for item in removed for marker in _markers(item)]
+        if not markers or _markers(written[-1]) or not written[-1].get("content"):
+            return
+        content = written[-1]["content"]
+        *parts, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        written[-1] = {**written[-1], "content": [*parts, {**last, "cache_control": markers[0]}]}
+
+
+def is_text(part: Json) -> bool:
+    return part.get("type") in ("text", "input_text", "output_text") and (
+        isinstance(part.get("text"), str)
+    )
+
+
+def string(value: object) -> str:
+    """A field that must be text if it is there at all."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise TypeError("expected a string")
+
+
+def replace_texts(parts: list[Json], text: str, before: str = "") -> list[Json]:
+    """Parts with `text` as their only text, where the last one stood or else `before` a type."""
+    texts = [part for part in parts if is_text(part)]
+    if not texts:
+        at = next((at for at, part in enumerate(parts) if part.get("type") == before), len(parts))
+        return [*parts[:at], {"type": "text", "text": text}, *parts[at:]]
+    # The earliest marker has the longest TTL.
+    marker = next(({"cache_control": t["cache_control"]} for t in texts if _markers(t)), {})
+    merged = {**texts[-1], **marker, "text": text}
+    return [merged if p is texts[-1] else p for p in parts if p is texts[-1] or not is_text(p)]
+
+
+def _markers(item: Json) -> list[Json]:
+    found = [item["cache_control"]] if item.get("cache_control") else []
+    for key in ("content", "tool_calls"):
+        if isinstance(item.get(key), list):
+            found += [marker for part in item[key] for marker in _markers(part)]
+    return found
+
+
+def _with(value: Any, path: list[str | int], text: str) -> Any:
+    if not path:
+        return text
+    copy = value.copy()
+    copy[path[0]] = _with(value[path[0]], path[1:], text)
+    return copy

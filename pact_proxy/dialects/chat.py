@@ -1,0 +1,78 @@
+"""OpenAI's Chat Completions."""
+
+from pact_proxy.core.turns import Call, Entry, Form, Speech
+from pact_proxy.dialects.base import Dialect, Json, Reader, Reading, is_text, replace_texts, string
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
+_EXTRAS = "provider_specific_fields"  # LiteLLM restores dropped reasoning from here
+_ROLES = {"system": Entry("system"), "developer": Entry("system"), "user": Entry("user")}
+_GEMINI_SIGNATURE = "__thought__"  # LiteLLM's separator inside a call id
+
+
+class Chat(Dialect):
+    history = "messages"
+
+    def read_reply(self, reply: Json) -> Speech:
+        return _speech(reply["choices"][0]["message"])
+
+    def _read(self, body: Json) -> Reading:
+        reader = Reader()
+        for at, message in enumerate(body["messages"]):
+            role, path = message["role"], ("messages", at, "content")
+            if role == "assistant":
+                reader.speech(_speech(message), at, at + 1)
+            elif role == "tool":
+                like = Entry("result", "", string(message.get("tool_call_id")))
+                reader.content(message.get("content"), path, like)
+            elif role in _ROLES:
+                reader.content(message.get("content"), path, _ROLES[role])
+            else:
+                reader.entry(Entry("other"), path)
+        structured = (body.get("response_format") or {}).get("type", "text") != "text"
+        limit = body.get("max_completion_tokens") or body.get("max_tokens")
+        return reader.finish(body, limit, structured or isinstance(body.get("tool_choice"), dict))
+
+    def _write_speech(self, items: list[Json], form: Form) -> list[Json]:
+        message = dict(items[0])
+        if form.text is not None:
+            content = message.get("content")
+            as_parts = isinstance(content, list)
+            message["content"] = replace_texts(content or [], form.text) if as_parts else form.text
+        if form.drop_reasoning:
+            message = _without_reasoning(message)
+            if message.get(_EXTRAS):
+                message[_EXTRAS] = _without_reasoning(message[_EXTRAS])
+        return [message]
+
+
+def _without_reasoning(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if key not in _REASONING_FIELDS}
+
+
+def _speech(message: Json) -> Speech:
+    content, extras = message.get("content"), message.get(_EXTRAS) or {}
+    sealed = "function_call" in message and bool(message["function_call"])
+    thinking = message.get("thinking_blocks") or message.get("reasoning_details") or []
+    if isinstance(content, list):
+        texts = [part["text"] for part in content if is_text(part)]
+        inline = [p for p in content if p.get("type") in ("thinking", "redacted_thinking")]
+        sealed |= len(texts) + len(inline) < len(content) or bool(inline and len(texts) > 1)
+        content, thinking = "\n".join(texts), inline or thinking
+    calls = tuple(map(_call, message.get("tool_calls") or ()))
+    signed = None
+    if thinking or (calls and _GEMINI_SIGNATURE in calls[0].id):
+        signed = "\n".join(str(b.get("thinking") or b.get("text") or "") for b in thinking)
+    reasoning = (
+        message.get("reasoning_content")
+        or message.get("reasoning")
+        or extras.get("reasoning_content")
+    )
+    if not isinstance(reasoning, str):
+        reasoning = ""
+    return Speech(string(content), calls, reasoning, signed, sealed)
+
+
+def _call(call: Json) -> Call:
+    function = call.get("function") or call["custom"]
+    arguments = function.get("arguments") or function.get("input") or ""
+    return Call(string(call.get("id")), string(function.get("name")), str(arguments))

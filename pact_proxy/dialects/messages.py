@@ -1,0 +1,73 @@
+"""Anthropic's Messages."""
+
+import json
+
+from pact_proxy.core.turns import Call, Entry, Form, Speech
+from pact_proxy.dialects.base import Dialect, Json, Reader, Reading, is_text, replace_texts, string
+
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Messages(Dialect):
+    history = "messages"
+
+    def read_reply(self, reply: Json) -> Speech:
+        return _speech(reply["content"])
+
+    def _read(self, body: Json) -> Reading:
+        reader = Reader()
+        if body.get("system"):
+            reader.content(body["system"], ("system",), Entry("system"))
+        previous_role = ""
+        for at, message in enumerate(body["messages"]):
+            role, content, path = message["role"], message["content"], ("messages", at, "content")
+            like = Entry("user" if role == "user" else "system")
+            if role == "assistant":
+                speech = _speech(content)
+                # The API joins such messages into one, so half of it must not be removed.
+                reader.speech(
+                    speech._replace(sealed=True) if previous_role == role else speech, at, at + 1
+                )
+            elif isinstance(content, list):
+                for index, block in enumerate(content):
+                    if block.get("type") == "tool_result":
+                        failed = bool(block.get("is_error"))
+                        result = Entry("result", "", string(block["tool_use_id"]), failed)
+                        reader.content(block.get("content"), (*path, index, "content"), result)
+                    else:
+                        reader.part(block, (*path, index), like)
+            else:
+                reader.content(content, path, like)
+            previous_role = role
+        structured = body.get("output_format") or (body.get("output_config") or {}).get("format")
+        forced = (body.get("tool_choice") or {}).get("type") == "tool"
+        return reader.finish(body, body.get("max_tokens"), bool(structured or forced))
+
+    def _write_speech(self, items: list[Json], form: Form) -> list[Json]:
+        content = items[0]["content"]
+        if form.text is None:
+            return items
+        if isinstance(content, list):
+            return [{**items[0], "content": replace_texts(content, form.text, before="tool_use")}]
+        return [{**items[0], "content": form.text}]
+
+
+def _speech(content: str | list[Json]) -> Speech:
+    if isinstance(content, str):
+        return Speech(content)
+    texts, calls, thinking, sealed = [], [], [], False
+    for block in content:
+        if is_text(block) and not block.get("citations"):
+            texts.append(block["text"])
+        elif block["type"] == "tool_use":
+            calls.append(Call(string(block["id"]), string(block["name"]), _encode(block["input"])))
+        elif block["type"] in ("thinking", "redacted_thinking"):
+            thinking.append(string(block.get("thinking")))
+        else:
+            sealed = True
+            texts += [block["text"]] if is_text(block) else []
+    # Merging texts would move the thinking blocks that stand between them.
+    sealed |= len(thinking) > 1 and len(texts) > 1
+    return Speech(
+        "\n".join(texts), tuple(calls), "", "\n".join(thinking) if thinking else None, sealed
+    )

@@ -1,0 +1,39 @@
+"""Compaction as a function, for people who call a model themselves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pact_proxy.compactor import Compactor
+from pact_proxy.core.policy import named
+from pact_proxy.core.profile import Profile, profile_of
+from pact_proxy.dialects import CHAT
+from pact_proxy.litellm_data import model_info
+
+_compactor = Compactor()
+
+
+@dataclass(frozen=True)
+class Compacted:
+    messages: list[dict[str, Any]]
+    tokens_before: int
+    tokens_after: int
+
+
+def compact(
+    messages: list[dict[str, Any]],
+    tools: list[dict[str, Any]] | None = None,
+    policy: str = "balanced",
+    model: str | None = None,
+) -> Compacted:
+    """Compact Chat Completions messages. Keep the full history, and call this for each request.
+
+    `messages` is left as it is, and shares its unchanged messages with the result. `model` is
+    a LiteLLM name, and supplies provider rules, cache prices and the window. Raises `ValueError`
+    for an unknown policy, or for messages that are not in this format.
+    """
+    body = {"messages": messages, "tools": tools}
+    reading = CHAT.read(body)
+    profile = profile_of(model, model_info(model)) if model else Profile()
+    compaction = _compactor.plan(reading.request, named(policy), profile).compaction
+    sent = CHAT.write(body, reading, compaction.forms)["messages"]
+    return Compacted(sent, *compaction.sizes)
