@@ -1,0 +1,31 @@
+"""Prometheus metrics. Labels are policy names and fixed words, never anything a client sends."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+REGISTRY = CollectorRegistry()  # LiteLLM owns the default one
+
+
+def _counter(name: str, meaning: str, *labels: str) -> Counter:
+    return Counter(f"pact_{name}", meaning, labels, registry=REGISTRY)
+
+
+REQUESTS = _counter("requests", "Requests seen.", "policy", "dialect")
+SKIPPED = _counter("skipped", "Requests in which a step did not run.", "policy", "reason")
+TOKENS = _counter("input_tokens", "Estimated input before and after compaction.", "policy", "stage")
+COST = _counter("cost_dollars", "Cost of the usage that providers reported.", "policy")
+BASELINE = _counter("estimated_baseline_dollars", "Estimated cost without compaction.", "policy")
+UPSTREAM_ERRORS = _counter("upstream_errors", "Failed model calls.", "policy", "status")
+SUMMARIES = _counter("summary_replies", "Replies that were asked for a block.", "policy", "complied")
+FOLDS = _counter("folds", "Requests that changed text which was already sent.", "policy")
+STORE_FAULTS = _counter("store_faults", "Store calls that failed or were dropped.", "kind")
+STREAMS_DROPPED = _counter("streams_dropped", "Streams that the client left before their end.")
+OPEN_STREAMS = Gauge("pact_open_streams", "Streams being passed on.", registry=REGISTRY)
+COMPACTION_SECONDS = Histogram(
+    "pact_compaction_seconds",
+    "Time added before the model call.",
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10),
+    registry=REGISTRY,
+)
+
+for _kind in ("down", "refused", "corrupt", "dropped", "too-large"):
+    STORE_FAULTS.labels(_kind)  # a series must exist before its rise can be seen
