@@ -40,6 +40,7 @@ class Compactor:
             previous_sizes=Sizes(earlier, earlier),
             folded_now=False,
             instruction="",
+            tally=compaction.tally._replace(block_tokens=0),
             skipped=("structured-output",) if request.structured else compaction.skipped,
         )
         observed = policy.mode == "observe" and not request.structured

@@ -14,10 +14,16 @@ SKIPPED = _counter("skipped", "Requests in which a step did not run.", "policy",
 TOKENS = _counter("input_tokens", "Estimated input before and after compaction.", "policy", "stage")
 COST = _counter("cost_dollars", "Cost of the usage that providers reported.", "policy")
 BASELINE = _counter("estimated_baseline_dollars", "Estimated cost without compaction.", "policy")
+SUMMARY_COST = _counter(
+    "estimated_summary_dollars", "Cost of writing blocks. Take it off the baseline.", "policy"
+)
 UPSTREAM_ERRORS = _counter("upstream_errors", "Failed model calls.", "policy", "status")
-SUMMARIES = _counter("summary_replies", "Replies that were asked for a block.", "policy", "complied")
+SUMMARIES = _counter(
+    "summary_replies", "Replies that were asked for a block.", "policy", "complied"
+)
 FOLDS = _counter("folds", "Requests that changed text which was already sent.", "policy")
 STORE_FAULTS = _counter("store_faults", "Store calls that failed or were dropped.", "kind")
+HOOK_FAULTS = _counter("hook_faults", "Internal errors outside compaction. Requests go on.", "step")
 STREAMS_DROPPED = _counter("streams_dropped", "Streams that the client left before their end.")
 OPEN_STREAMS = Gauge("pact_open_streams", "Streams being passed on.", registry=REGISTRY)
 COMPACTION_SECONDS = Histogram(
@@ -29,3 +35,10 @@ COMPACTION_SECONDS = Histogram(
 
 for _kind in ("down", "refused", "corrupt", "dropped", "too-large"):
     STORE_FAULTS.labels(_kind)  # a series must exist before its rise can be seen
+
+
+def total(counter: Counter, **labels: str) -> float:
+    samples = (s for metric in counter.collect() for s in metric.samples)
+    return sum(
+        s.value for s in samples if s.name.endswith("_total") and labels.items() <= s.labels.items()
+    )

@@ -1,12 +1,13 @@
 """What the operator sets through the environment. docs/configuration.md lists it."""
 
+import re
 from pathlib import Path
 
 import yaml
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from pact_proxy.core.policy import PRESETS, Policy, extend, named
+from pact_proxy.core.policy import NAME, PRESETS, Policy, extend, named
 
 MAX_YAML_BYTES = 5_000_000
 
@@ -73,5 +74,5 @@ def load_policy(value: str, custom: dict[str, Policy] | None = None) -> Policy:
     path = Path(value)
     if path.suffix.lower() not in (".yaml", ".yml"):
         return named(value, custom)
-    is_free = path.stem not in PRESETS and path.stem.replace("-", "_").isidentifier()
-    return extend(path.stem if is_free and path.stem.isascii() else "custom", read_yaml(path))
+    usable = path.stem not in PRESETS and re.fullmatch(NAME, path.stem)
+    return extend(path.stem if usable else "custom", read_yaml(path))

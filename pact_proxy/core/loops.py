@@ -8,6 +8,8 @@ class LoopGuard:
         self._folded_calls = folded_calls
         self._answered_by_pointer: set[str] = set()
         self._edit_failed = False
+        self._seen: set[str] = set()
+        self.repeats = self.failures = 0
 
     def is_reread(self, output: Output) -> bool:
         return output.action.signature in self._folded_calls
@@ -18,6 +20,9 @@ class LoopGuard:
         return self._edit_failed or failed_edit or repeated or self.is_reread(output)
 
     def saw(self, output: Output) -> None:
+        self.repeats += output.action.signature in self._seen
+        self.failures += output.outcome.failed
+        self._seen.add(output.action.signature)
         if output.points_to:
             self._answered_by_pointer.add(output.action.signature)
         if output.action.edits:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"  # safe in a header, a path and a metric's label
+
 Pattern = Annotated[str, Field(min_length=1, max_length=200)]
 
 
@@ -17,7 +19,7 @@ class Policy(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    name: str
+    name: str = Field(pattern=NAME)
     mode: Literal["off", "observe", "compact"] = "compact"
     summary: Literal["always", "auto", "never"] = "auto"
     strict: bool = False
@@ -34,6 +36,8 @@ class Policy(BaseModel):
     context_window: int | None = Field(default=None, ge=1000)
     holdout: float = Field(default=0, ge=0, le=1)
     store_text: bool = True
+    hylat: bool = False
+    state_tokens: bool = False
 
 
 PRESETS = {
@@ -58,10 +62,15 @@ def named(name: str, custom: Mapping[str, Policy] | None = None) -> Policy:
 
 def extend(name: str, settings: object) -> Policy:
     """A custom policy from `{"extends": preset, field: value, ...}`."""
+    if name in PRESETS:
+        raise PolicyError(f"policy {name!r}: name: it belongs to a preset")
     if not isinstance(settings, Mapping):
         raise PolicyError(f"policy {name!r}: expected fields, such as 'extends: balanced'")
     fields = dict(settings)
+    if fields.get("mode") is False:  # how YAML reads a bare `off`
+        fields["mode"] = "off"
     base = fields.pop("extends", "balanced")
+    base = "off" if base is False else base
     if not isinstance(base, str) or base not in PRESETS:
         raise PolicyError(f"policy {name!r}: extends: choose from {', '.join(PRESETS)}")
     try:

@@ -12,7 +12,11 @@ class Profile(NamedTuple):
     cache_write: float = 1.25
     output: float = 5.0
     window: int | None = None
-    priced: bool = False  # if not, the three prices above are assumptions
+    input_price: float = 0  # dollars a token; if 0, the three prices above are assumptions
+
+    @property
+    def priced(self) -> bool:
+        return self.input_price > 0
 
 
 def profile_of(model: str, info: Mapping[str, Any]) -> Profile:
@@ -26,7 +30,7 @@ def profile_of(model: str, info: Mapping[str, Any]) -> Profile:
         cache_read=1.0 if read is None else float(read) / price,
         cache_write=float(info.get("cache_creation_input_token_cost") or price) / price,
         output=float(info.get("output_cost_per_token") or 0) / price,
-        priced=True,
+        input_price=price,
     )
 
 

@@ -54,10 +54,14 @@ def record_of(parts: Parts, reasoning: str = "") -> str:
     return label[1] + record if label and record else record
 
 
+def spoken_parts(speech: Speech, grammar: Grammar | None) -> Parts:
+    """Without reasoning. Some templates open `<think>` themselves, and some replies end in it."""
+    return take_apart(speech.text.rpartition("</think>")[2].partition("<think>")[0], grammar)
+
+
 def shareable_record(speech: Speech, grammar: Grammar | None) -> str:
     """The record as peers may see it: never drawn from reasoning."""
-    # Some chat templates open `<think>` themselves, so the reply only closes it.
-    return record_of(take_apart(speech.text.rpartition("</think>")[2], grammar))
+    return record_of(spoken_parts(speech, grammar))
 
 
 def _own_sentences(prose: str) -> str:

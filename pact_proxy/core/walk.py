@@ -36,6 +36,14 @@ class Sizes(NamedTuple):
     after: int = 0
 
 
+class Tally(NamedTuple):
+    """Counts over the whole conversation, for the ledger."""
+
+    repeated_actions: int = 0
+    failed_actions: int = 0
+    block_tokens: int = 0  # in the history only because we asked for them
+
+
 class Compaction(NamedTuple):
     forms: list[Form]  # one for each turn
     sizes: Sizes
@@ -44,6 +52,8 @@ class Compaction(NamedTuple):
     instruction: str  # empty unless the model is asked for a block
     style: Style
     skipped: tuple[str, ...]
+    records: list[str]
+    tally: Tally
 
 
 class Walk:
@@ -68,6 +78,8 @@ class Walk:
         self._before = self._history.total
         self._sizes = self._previous_sizes = Sizes()
         self._folded_now = False
+        self._records: list[str] = []
+        self._block_tokens = 0
 
     def advance(self, turn: Turn) -> None:
         slot = Slot(len(self.turns), turn)
@@ -85,6 +97,7 @@ class Walk:
             self._asker.ask_if_due(slot)
         self._history.refresh(slot)
         self._folded_now = bool(self._folder and self._folder.step(slot))
+        self._records.append(slot.record)
         self._before += slot.original_size
         self._previous_sizes, self._sizes = self._sizes, Sizes(self._before, self._history.total)
 
@@ -104,6 +117,8 @@ class Walk:
             self._asker.instruction if self._asker.asked else "",
             self._style,
             tuple(dict.fromkeys(skipped)),
+            list(self._records),
+            Tally(self._guard.repeats, self._guard.failures, self._block_tokens),
         )
 
     def _rewrite(self, slot: Slot, speech: Speech) -> None:
@@ -124,6 +139,8 @@ class Walk:
         slot.speech = cut(speech, whole, parts, self._keep_reasoning)
         slot.record = record_of(parts, parts.thinking or speech.reasoning)
         slot.pinned = False
+        if self._asker.asked:
+            self._block_tokens += tokens.count(parts.block)
         self._asker.saw(whole.size - slot.speech.size + tokens.count(slot.record))
         if self._folder and protection.plan_in(parts.prose):
             self._folder.note_plan(slot, by_tool=False)

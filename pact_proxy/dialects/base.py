@@ -31,6 +31,14 @@ class Reading(NamedTuple):
     places: list[Place]
 
 
+class Piece(NamedTuple):
+    """What one event of a streamed reply adds."""
+
+    text: str = ""
+    calls_tool: bool = False
+    is_last: bool = False
+
+
 class Reader:
     """Collects turns as a dialect goes through its history list."""
 
@@ -76,6 +84,10 @@ class Reader:
 class Dialect(ABC):
     history: str  # the body's key for the list of messages
 
+    def holds_history(self, body: Json) -> bool:
+        """False if the provider keeps the history, and the request only adds to it."""
+        return True
+
     def read(self, body: Json) -> Reading:
         if not isinstance(body.get(self.history), list):
             raise Unreadable(f"{self.history} is not a list")
@@ -111,6 +123,10 @@ class Dialect(ABC):
     @abstractmethod
     def read_reply(self, reply: Json) -> Speech:
         """The speech in a whole response."""
+
+    @abstractmethod
+    def read_event(self, event: Json) -> Piece:
+        """One event of a streamed response."""
 
     @abstractmethod
     def _read(self, body: Json) -> Reading: ...

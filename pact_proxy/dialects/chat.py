@@ -1,7 +1,16 @@
 """OpenAI's Chat Completions."""
 
 from pact_proxy.core.turns import Call, Entry, Form, Speech
-from pact_proxy.dialects.base import Dialect, Json, Reader, Reading, is_text, replace_texts, string
+from pact_proxy.dialects.base import (
+    Dialect,
+    Json,
+    Piece,
+    Reader,
+    Reading,
+    is_text,
+    replace_texts,
+    string,
+)
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 _EXTRAS = "provider_specific_fields"  # LiteLLM restores dropped reasoning from here
@@ -14,6 +23,11 @@ class Chat(Dialect):
 
     def read_reply(self, reply: Json) -> Speech:
         return _speech(reply["choices"][0]["message"])
+
+    def read_event(self, event: Json) -> Piece:
+        choice: Json = next((c for c in event.get("choices") or () if not c.get("index")), {})
+        delta, is_last = choice.get("delta") or {}, bool(choice.get("finish_reason"))
+        return Piece(string(delta.get("content")), bool(delta.get("tool_calls")), is_last)
 
     def _read(self, body: Json) -> Reading:
         reader = Reader()

@@ -3,7 +3,16 @@
 import json
 
 from pact_proxy.core.turns import Call, Entry, Form, Speech
-from pact_proxy.dialects.base import Dialect, Json, Reader, Reading, is_text, replace_texts, string
+from pact_proxy.dialects.base import (
+    Dialect,
+    Json,
+    Piece,
+    Reader,
+    Reading,
+    is_text,
+    replace_texts,
+    string,
+)
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -13,6 +22,11 @@ class Messages(Dialect):
 
     def read_reply(self, reply: Json) -> Speech:
         return _speech(reply["content"])
+
+    def read_event(self, event: Json) -> Piece:
+        part = event.get("delta") or event.get("content_block") or {}
+        is_last = bool(part.get("stop_reason")) or event.get("type") == "message_stop"
+        return Piece(string(part.get("text")), part.get("type") == "tool_use", is_last)
 
     def _read(self, body: Json) -> Reading:
         reader = Reader()

@@ -3,7 +3,16 @@
 from itertools import groupby
 
 from pact_proxy.core.turns import Call, Entry, Form, Speech
-from pact_proxy.dialects.base import Dialect, Json, Reader, Reading, is_text, replace_texts, string
+from pact_proxy.dialects.base import (
+    Dialect,
+    Json,
+    Piece,
+    Reader,
+    Reading,
+    is_text,
+    replace_texts,
+    string,
+)
 
 _CALLS = {"function_call": "arguments", "custom_tool_call": "input"}
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -11,6 +20,9 @@ _RESULTS = ("function_call_output", "custom_tool_call_output")
 
 class Responses(Dialect):
     history = "input"
+
+    def holds_history(self, body: Json) -> bool:
+        return not (body.get("previous_response_id") or body.get("conversation"))
 
     def read(self, body: Json) -> Reading:
         return super().read(_with_item_list(body))
@@ -23,6 +35,14 @@ class Responses(Dialect):
 
     def read_reply(self, reply: Json) -> Speech:
         return _speech(reply["output"])
+
+    def read_event(self, event: Json) -> Piece:
+        kind = event.get("type")
+        return Piece(
+            string(event.get("delta")) if kind == "response.output_text.delta" else "",
+            (event.get("item") or {}).get("type") in _CALLS,
+            kind in ("response.completed", "response.incomplete"),
+        )
 
     def _read(self, body: Json) -> Reading:
         reader = Reader()

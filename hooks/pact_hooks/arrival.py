@@ -1,0 +1,57 @@
+"""Reads a request out of what LiteLLM hands to the pre-call hook."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from litellm.litellm_core_utils.redact_messages import should_redact_message_logging
+from litellm.proxy._types import UserAPIKeyAuth
+
+from pact_hooks.callers import caller_of
+from pact_hooks.deployments import route_of
+from pact_proxy.gateway.exchange import Exchange
+from pact_proxy.gateway.incoming import Incoming
+
+DIALECT_OF = {"acompletion": "chat", "anthropic_messages": "messages", "aresponses": "responses"}
+
+_SESSION_HEADERS = (
+    "x-litellm-session-id",
+    "x-claude-code-session-id",
+    "session-id",
+    "x-session-id",
+)
+_MAX_ID = 256
+
+
+def incoming_of(data: dict[str, Any], auth: UserAPIKeyAuth, dialect: str) -> Incoming:
+    raw = (data.get("proxy_server_request") or {}).get("headers") or {}
+    headers = {name.lower(): value for name, value in raw.items()}
+    # Not LiteLLM's `litellm_session_id`: that may be a trace id, which is new for each request.
+    session = next((headers[name] for name in _SESSION_HEADERS if headers.get(name)), "")
+    return Incoming(
+        dialect,
+        data,
+        headers,
+        caller_of(auth),
+        route_of(data, auth.team_id),
+        call_id=str(data.get("litellm_call_id"))[:_MAX_ID],
+        session=session,
+        may_store_text=not _is_redacted(data, headers),
+    )
+
+
+def keep_exchange(data: Mapping[str, Any], exchange: Exchange) -> None:
+    """On the one object that lives as long as the request, and that is never logged."""
+    data["litellm_logging_obj"].pact_exchange = exchange
+
+
+def exchange_in(data: Mapping[str, Any]) -> Exchange | None:
+    return getattr(data.get("litellm_logging_obj"), "pact_exchange", None)
+
+
+def _is_redacted(data: Mapping[str, Any], headers: Mapping[str, str]) -> bool:
+    # A client may ask for more privacy than the operator set, but not for less.
+    asked = {name: value for name, value in headers.items() if "enable-message-redaction" in name}
+    per_key = getattr(data.get("litellm_logging_obj"), "standard_callback_dynamic_params", None)
+    return should_redact_message_logging(
+        {"litellm_params": {"metadata": {"headers": asked}}}
+    ) or should_redact_message_logging({"standard_callback_dynamic_params": per_key})

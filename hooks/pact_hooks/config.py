@@ -1,0 +1,126 @@
+"""Makes the LiteLLM config for `pact-proxy serve`, and checks it while a fault is easy to name."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from pact_proxy.core.policy import describe
+from pact_proxy.settings import ConfigError, read_yaml
+
+HANDLER = "pact_hooks.handler"
+AUTHENTICATION = "pact_hooks.issued_keys.authenticate"
+_FROM_ENVIRONMENT = "os.environ/"
+
+Config = dict[str, Any]
+
+
+class _Open(BaseModel):
+    """LiteLLM knows many more fields, and they pass through."""
+
+    model_config = ConfigDict(extra="allow", protected_namespaces=())
+
+
+class _Params(_Open):
+    model: str = Field(min_length=1)
+
+
+class _Info(_Open):
+    max_input_tokens: int | None = Field(default=None, gt=0)
+    input_cost_per_token: float | None = Field(default=None, ge=0)
+    pact_hylat_url: str | None = Field(default=None, pattern=r"^https?://")
+
+
+class _Entry(_Open):
+    model_name: str
+    litellm_params: _Params
+    model_info: _Info | None = None
+
+
+class _Config(_Open):
+    model_list: list[_Entry] = []
+    include: list[str] = []
+    general_settings: Config | None = None
+    litellm_settings: Config | None = None
+
+
+def from_file(path: Path) -> Config:
+    config = read_yaml(path)
+    if not isinstance(config, dict) or not (config.get("model_list") or config.get("include")):
+        raise ConfigError(f"{path}: model_list: a LiteLLM config needs at least one model")
+    try:
+        _Config.model_validate(config)
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {describe(error)}") from None
+    # LiteLLM gets a copy in another folder, and must still find what lies beside the original.
+    folder = path.resolve().parent
+    sys.path.append(str(folder))
+    if "include" in config:
+        config["include"] = [str(folder / name) for name in config["include"]]
+    for entry in config.get("model_list", []):
+        resolved(entry["litellm_params"].get("api_key"), f"the key of {entry['model_name']}")
+    return config
+
+
+def from_models(models: tuple[str, ...], api_base: str | None) -> Config:
+    entries = [{"model_name": name, "litellm_params": _params(name, api_base)} for name in models]
+    return {"model_list": entries or [{"model_name": "*", "litellm_params": {"model": "*"}}]}
+
+
+def with_hook(config: Config) -> Config:
+    settings, general = config.get("litellm_settings") or {}, config.get("general_settings") or {}
+    callbacks = settings.get("callbacks") or []
+    callbacks = [callbacks] if isinstance(callbacks, str) else callbacks
+    settings = {**settings, "callbacks": [*(c for c in callbacks if c != HANDLER), HANDLER]}
+    if not {"custom_auth", "database_url"} & set(general):  # else keys are not ours to check
+        general = {**general, "custom_auth": AUTHENTICATION}
+    return {**config, "litellm_settings": settings, "general_settings": general}
+
+
+def resolved(value: object, meaning: str) -> str | None:
+    """A setting that may name an environment variable."""
+    if not isinstance(value, str) or not value.startswith(_FROM_ENVIRONMENT):
+        return None if value is None else str(value)
+    name = value.removeprefix(_FROM_ENVIRONMENT)
+    if not os.environ.get(name):
+        raise ConfigError(f"{name} is not set. The config names it as {meaning}.")
+    return os.environ[name]
+
+
+def _params(name: str, api_base: str | None) -> Config:
+    import litellm  # slow, and only this check needs it
+
+    litellm.suppress_debug_info = True
+    if api_base:
+        has_provider = name.partition("/")[0] in litellm.provider_list and "/" in name
+        model = name if has_provider else f"openai/{name}"
+        # A server of one's own seldom needs a key, but LiteLLM's client insists on one.
+        needs_key = any(_missing(model))
+        return {"model": model, "api_base": api_base, **({"api_key": "none"} if needs_key else {})}
+    if fault := fault_of(name):
+        raise ConfigError(fault)
+    return {"model": name}
+
+
+def fault_of(model: str) -> str | None:
+    """Why a model that LiteLLM would call by its name alone cannot work."""
+    import litellm
+
+    try:
+        litellm.get_llm_provider(model)
+    except litellm.exceptions.BadRequestError:
+        example = "anthropic/claude-sonnet-4-5"
+        return f"Unknown model {model!r}. Name it as LiteLLM does, such as {example}."
+    missing = _missing(model)
+    return f"{model} needs {' or '.join(missing)} in the proxy's environment." if missing else None
+
+
+def _missing(model: str) -> list[str]:
+    import litellm
+
+    found = litellm.validate_environment(model)
+    # Clouds have other ways to sign in, so only a plain API key is known to be missing.
+    keys = [] if found["keys_in_environment"] else found["missing_keys"]
+    return [name for name in keys if name.endswith("_API_KEY")]

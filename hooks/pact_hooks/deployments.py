@@ -1,0 +1,82 @@
+"""Finds all that a model name can lead to. LiteLLM sends one payload to all of it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from litellm.proxy import proxy_server
+from litellm.router import Router
+from litellm.router_utils.fallback_event_handlers import get_fallback_model_group
+
+from pact_proxy.core.profile import Profile, profile_of, strictest
+from pact_proxy.gateway.incoming import Route, Sidecar
+from pact_proxy.litellm_data import model_info
+
+_FALLBACK_SETTINGS = ("fallbacks", "context_window_fallbacks", "content_policy_fallbacks")
+_MAX_GROUPS = 50
+
+
+class Deployment(NamedTuple):
+    model: str
+    params: Mapping[str, Any]
+    info: Mapping[str, Any]
+
+    @property
+    def sidecar(self) -> Sidecar | None:
+        url = self.info.get("pact_hylat_url")
+        return Sidecar(url, self.info.get("pact_hylat_adapter")) if url else None
+
+    @property
+    def base_model(self) -> str:
+        """What a cloud's own name for a deployment stands for."""
+        return str(self.info.get("base_model") or self.params.get("base_model") or self.model)
+
+    @property
+    def names(self) -> str:
+        return f"{self.base_model} {self.model}"
+
+    @property
+    def profile(self) -> Profile:
+        """What the operator wrote wins over LiteLLM's table."""
+        written = {k: v for k, v in {**self.info, **self.params}.items() if v is not None}
+        return profile_of(self.names, {**model_info(self.base_model), **written})
+
+
+def deployment_in(call: Mapping[str, Any]) -> Deployment:
+    """The one that the router has chosen for a call."""
+    info = call.get("model_info")
+    return Deployment(str(call.get("model")), call, info if isinstance(info, dict) else {})
+
+
+def route_of(data: Mapping[str, Any], team: str | None) -> Route:
+    deployments = deployments_of(data, team)
+    sidecars = {deployment.sidecar for deployment in deployments}
+    profile = strictest([deployment.profile for deployment in deployments])
+    return Route(
+        str(data.get("model"))[:200], profile, sidecars.pop() if len(sidecars) == 1 else None
+    )
+
+
+def deployments_of(data: Mapping[str, Any], team: str | None) -> list[Deployment]:
+    router, found = proxy_server.llm_router, []
+    groups = [name.strip() for name in str(data.get("model")).split(",")[:_MAX_GROUPS]]
+    for group in groups:  # it grows as fallbacks turn up
+        entries: list[Any] = (router.get_model_list(group, team) or []) if router else []
+        for entry in entries:
+            params = entry["litellm_params"]
+            found.append(Deployment(params["model"], params, entry.get("model_info") or {}))
+        if not entries:
+            found.append(Deployment(group, {}, {}))
+        if router and len(groups) < _MAX_GROUPS:
+            groups += {name: None for name in _fallbacks(router, group, data) if name not in groups}
+    return found
+
+
+def _fallbacks(router: Router, group: str, data: Mapping[str, Any]) -> Iterator[str]:
+    for setting in _FALLBACK_SETTINGS:
+        chains = data.get(setting) or getattr(router, setting, None)
+        if not isinstance(chains, list):
+            continue
+        by_group = [chain for chain in chains if isinstance(chain, dict) and "model" not in chain]
+        matching = get_fallback_model_group([c for c in by_group if c], group)[0] or []
+        for fallback in [*matching, *(chain for chain in chains if chain not in by_group)]:
+            yield str(fallback.get("model") if isinstance(fallback, dict) else fallback)

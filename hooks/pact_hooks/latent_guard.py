@@ -1,0 +1,35 @@
+"""Only our own latents reach a model that takes them, and no other model gets any.
+
+Nothing here fails open.
+"""
+
+from typing import Any
+
+from fastapi import HTTPException
+from litellm.exceptions import BadRequestError
+from litellm.proxy import proxy_server
+
+from pact_hooks.arrival import exchange_in
+from pact_hooks.deployments import Deployment, deployments_of
+from pact_proxy.latents.guard import PART, holds_foreign_latents
+
+_REFUSAL = f"This model takes no {PART} from clients."
+
+
+def guard_request(data: dict[str, Any], team: str | None) -> None:
+    router = proxy_server.llm_router
+    models = router.model_list if router else []
+    if not any("pact_hylat_url" in (model.get("model_info") or {}) for model in models):
+        return
+    if holds_foreign_latents(data) and any(d.sidecar for d in deployments_of(data, team)):
+        raise HTTPException(400, _REFUSAL)
+
+
+def guard_deployment(call: dict[str, Any], deployment: Deployment) -> None:
+    """The router has more ways to choose a deployment than the pre-call hook can foresee."""
+    exchange = exchange_in(call)
+    ours = exchange.latents if exchange else frozenset()
+    if deployment.sidecar and holds_foreign_latents(call, ours):
+        raise BadRequestError(_REFUSAL, deployment.model, "pact-proxy")
+    if exchange and ours and deployment.sidecar != exchange.incoming.route.sidecar:
+        call["messages"] = exchange.messages_without_latents

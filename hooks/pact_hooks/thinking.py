@@ -1,0 +1,45 @@
+"""Asks a model that binds thinking to its prefix to drop stale blocks instead of refusing them.
+
+It is done under every policy, because a switch of policy or a fail-open changes the prefix too.
+"""
+
+from typing import Any
+
+import litellm
+from litellm.anthropic_beta_headers_manager import is_beta_header_supported
+from litellm.litellm_core_utils.get_provider_specific_headers import ProviderSpecificHeaderUtils
+
+BETA = "thinking-binding-controls-2026-08-01"
+DROP = {"prefix_mismatch_behavior": "drop_block"}
+_EFFORTS = {"minimal": "low"}
+
+
+def drop_stale_thinking(call: dict[str, Any]) -> None:
+    """`call` holds the arguments for one deployment."""
+    provider = call.get("custom_llm_provider") or litellm.get_llm_provider(call["model"])[1]
+    if not is_beta_header_supported(BETA, provider):
+        return  # without the header the field is refused
+    thinking = call.get("thinking") or {"type": "adaptive"}
+    effort = call.get("reasoning_effort")
+    effort = effort.get("effort") if isinstance(effort, dict) else effort
+    if not isinstance(thinking, dict) or thinking.get("type") == "disabled" or effort == "none":
+        return
+    if effort:  # LiteLLM would turn it into a `thinking` of its own, without our field
+        del call["reasoning_effort"]
+        call["output_config"] = {
+            "effort": _EFFORTS.get(effort, effort),
+            **call.get("output_config", {}),
+        }
+    call["thinking"] = {"block_binding": DROP, **thinking}
+    _add_beta(call, provider)
+
+
+def _add_beta(call: dict[str, Any], provider: str) -> None:
+    scoped = call.get("provider_specific_header") or []
+    scoped = [scoped] if isinstance(scoped, dict) else list(scoped)
+    clients = ProviderSpecificHeaderUtils.get_provider_specific_headers(scoped, provider)
+    sources = (call.get("headers") or {}, call.get("extra_headers") or {}, clients)
+    betas = [b.strip() for source in sources for b in source.get("anthropic-beta", "").split(",")]
+    merged = ",".join(dict.fromkeys(filter(None, [*betas, BETA])))
+    ours = {"custom_llm_provider": provider, "extra_headers": {"anthropic-beta": merged}}
+    call["provider_specific_header"] = [*scoped, ours]  # the last one wins

@@ -1,0 +1,1 @@
+"""The routes under /pact. docs/api.md describes them."""

@@ -1,0 +1,102 @@
+"""What every route needs: the runtime, the caller, and one way to fail."""
+
+import json
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Annotated, Any, NamedTuple
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ConfigDict
+
+from pact_proxy.core.policy import PolicyError
+from pact_proxy.gateway.incoming import Caller
+from pact_proxy.gateway.runtime import Runtime
+from pact_proxy.store.base import StoreDown
+from pact_proxy.store.storage import Storage
+
+MAX_BODY = 1_000_000
+
+
+class Host(NamedTuple):
+    """The server that carries these routes leaves this in `app.state.pact`."""
+
+    runtime: Runtime
+    authenticate: Callable[[Request], Awaitable[Caller]]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class AsciiJson(JSONResponse):
+    """Users' text may hold half of a surrogate pair, which UTF-8 cannot encode."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_or_explain(request: Request) -> Response:
+            try:
+                if int(request.headers.get("content-length", 0)) > MAX_BODY:
+                    raise HTTPException(413, f"The body is larger than {MAX_BODY} bytes.")
+                response = await handle(request)
+            except RequestValidationError as error:
+                faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+                response = AsciiJson({"detail": "; ".join(faults)}, 422)
+            except PolicyError as error:
+                response = AsciiJson({"detail": str(error)}, 422)
+            except StoreDown:
+                response = AsciiJson({"detail": "The store is down or full."}, 503)
+            response.headers["cache-control"] = "no-store"
+            return response
+
+        return handle_or_explain
+
+
+def new_router() -> APIRouter:
+    return APIRouter(
+        prefix="/pact", tags=["pact"], route_class=_Route, default_response_class=AsciiJson
+    )
+
+
+async def _runtime(request: Request) -> Runtime:
+    host: Host = request.app.state.pact
+    return host.runtime
+
+
+async def authenticated(request: Request) -> Caller:
+    host: Host = request.app.state.pact
+    return await host.authenticate(request)
+
+
+TheRuntime = Annotated[Runtime, Depends(_runtime)]
+AnyKey = Annotated[Caller, Depends(authenticated)]
+
+
+async def _administrator(caller: AnyKey) -> Caller:
+    if not caller.is_admin:
+        raise HTTPException(403, "This route needs the master key.")
+    return caller
+
+
+async def _tenant(caller: AnyKey) -> str | None:
+    return None if caller.is_admin else caller.tenant
+
+
+def _storage(runtime: TheRuntime, _: AnyKey) -> Storage:
+    if not runtime.storage:
+        raise HTTPException(409, "There is no store. Set PACT_REDIS_URL or PACT_HOME.")
+    runtime.storage.writer.flush()  # so that a client reads what its own requests wrote
+    return runtime.storage
+
+
+ADMIN_ONLY = [Depends(_administrator)]
+Tenant = Annotated[str | None, Depends(_tenant)]  # None sees every tenant
+TheStorage = Annotated[Storage, Depends(_storage)]
+Id = Annotated[str, Path(min_length=1, max_length=256)]

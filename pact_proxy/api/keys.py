@@ -1,0 +1,99 @@
+"""Issues, lists, changes and revokes keys."""
+
+from typing import Annotated
+
+from fastapi import HTTPException
+from pydantic import BaseModel, Field
+
+from pact_proxy.api.context import ADMIN_ONLY, Id, Strict, TheRuntime, TheStorage, new_router
+from pact_proxy.core.policy import named
+from pact_proxy.gateway.runtime import Runtime
+from pact_proxy.store import ledger
+from pact_proxy.store.control import MASTER, Key
+from pact_proxy.store.storage import Storage
+
+SEEN_DAYS = 30
+
+Name = Annotated[str, Field(pattern=r"^\w(?:[\w .@+-]{0,62}[\w.@+-])?$")]
+router = new_router()
+
+
+class KeyChange(Strict):
+    policy: str | None = None  # null follows the proxy's default
+    allowed_policies: list[str] = Field(default=[], max_length=100)
+
+
+class NewKey(KeyChange):
+    name: Name
+    team: Name | None = None
+
+
+class KeyInfo(BaseModel):
+    name: str
+    issued: bool = True  # if not, it is the master key or LiteLLM's, and has been seen in use
+    policy: str | None = None
+    team: str | None = None
+    allowed_policies: list[str] = []
+    created: float | None = None
+    override: str | None = None
+
+
+class IssuedKey(KeyInfo):
+    key: str
+
+
+@router.get("/keys", dependencies=ADMIN_ONLY)
+def list_keys(runtime: TheRuntime, storage: TheStorage) -> list[KeyInfo]:
+    storage.control.refresh()
+    now = storage.control.now
+    seen = {line.key for line in ledger.lines(storage.store, None, SEEN_DAYS)} - set(now.keys)
+    if runtime.issues_keys:  # then any other name is that of a revoked key
+        seen &= {MASTER}
+    others = [KeyInfo(name=n, issued=False, override=now.overrides.get(n)) for n in sorted(seen)]
+    return [_info(now.keys[name], storage) for name in sorted(now.keys)] + others
+
+
+@router.post("/keys", dependencies=ADMIN_ONLY)
+def issue_key(new: NewKey, runtime: TheRuntime, storage: TheStorage) -> IssuedKey:
+    if not runtime.issues_keys:
+        raise HTTPException(
+            409, "LiteLLM issues the keys here. Set `pact_policy` in their metadata."
+        )
+    _check_policies(new, runtime, storage)
+    key = Key(new.name, "", new.policy, new.team, tuple(new.allowed_policies))
+    secret = storage.control.issue(key) if new.name != MASTER else None
+    if not secret:
+        raise HTTPException(409, f"A key named {new.name!r} exists.")
+    return IssuedKey(key=secret, **_info(_find(new.name, storage), storage).model_dump())
+
+
+@router.patch("/keys/{name}", dependencies=ADMIN_ONLY)
+def change_key(name: Id, change: KeyChange, runtime: TheRuntime, storage: TheStorage) -> KeyInfo:
+    key = _find(name, storage)._replace(**change.model_dump(exclude_unset=True))
+    _check_policies(change, runtime, storage)
+    storage.control.update(key)
+    return _info(key, storage)
+
+
+@router.delete("/keys/{name}", dependencies=ADMIN_ONLY)
+def revoke_key(name: Id, storage: TheStorage) -> dict[str, str]:
+    storage.control.revoke(_find(name, storage))
+    return {"revoked": name}
+
+
+def _check_policies(change: KeyChange, runtime: Runtime, storage: Storage) -> None:
+    storage.control.refresh()  # another replica may have just stored the policy
+    wanted = [name for name in change.allowed_policies if name != "*"]
+    for name in wanted if change.policy is None else [change.policy, *wanted]:
+        named(name, runtime.policies.all)
+
+
+def _find(name: str, storage: Storage) -> Key:
+    storage.control.refresh()
+    if name not in storage.control.now.keys:
+        raise HTTPException(404, f"No key named {name!r} was issued here.")
+    return storage.control.now.keys[name]
+
+
+def _info(key: Key, storage: Storage) -> KeyInfo:
+    return KeyInfo(**key._asdict(), override=storage.control.now.overrides.get(key.name))

@@ -1,0 +1,17 @@
+"""Adds the routes to a running server."""
+
+from fastapi import FastAPI
+
+from pact_proxy.api import history, keys, mcp, policies, savings
+from pact_proxy.api.context import Host
+from pact_proxy.views import dashboard
+
+
+def mount(app: FastAPI, host: Host) -> None:
+    app.state.pact = host
+    theirs = len(app.router.routes)
+    for part in (keys, policies, history, savings, mcp, dashboard):
+        app.include_router(part.router)
+    # Ours go first, or LiteLLM's `/{server}/mcp` would take `/pact/mcp`.
+    app.router.routes[:] = app.router.routes[theirs:] + app.router.routes[:theirs]
+    app.openapi_schema = None

@@ -1,0 +1,53 @@
+"""The ledger, the holdout and the metrics."""
+
+import secrets
+from typing import Annotated
+
+from fastapi import HTTPException, Query, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from pact_proxy import metrics
+from pact_proxy.api.context import Tenant, TheRuntime, TheStorage, authenticated, new_router
+from pact_proxy.savings.holdout import Comparison, compare
+from pact_proxy.savings.totals import Totals, grouped
+from pact_proxy.store import ledger
+
+HOLDOUT_CONVERSATIONS = 10_000  # the newest
+
+router = new_router()
+
+
+class Savings(BaseModel):
+    total: Totals
+    by_day: dict[str, Totals]  # in UTC, oldest first; a day with no request is absent
+    by_key: dict[str, Totals]
+    by_model: dict[str, Totals]
+
+
+@router.get("/savings")
+def show_savings(
+    tenant: Tenant, storage: TheStorage, days: Annotated[int, Query(ge=1, le=ledger.KEPT_DAYS)] = 30
+) -> Savings:
+    lines = ledger.lines(storage.store, tenant, days)
+    return Savings(
+        total=grouped(lines, lambda line: "").get("", Totals()),
+        by_day=grouped(lines, lambda line: line.day.isoformat()),
+        by_key=grouped(lines, lambda line: line.key),
+        by_model=grouped((line for line in lines if line.model), lambda line: line.model),
+    )
+
+
+@router.get("/holdout")
+def show_holdout(tenant: Tenant, storage: TheStorage) -> list[Comparison]:
+    return compare(storage.conversations.newest(tenant, HOLDOUT_CONVERSATIONS))
+
+
+@router.get("/metrics", response_class=Response)
+async def show_metrics(request: Request, runtime: TheRuntime) -> Response:
+    token, given = runtime.settings.metrics_token, request.headers.get("authorization", "")
+    expected = f"Bearer {token.get_secret_value()}" if token else ""
+    is_scraper = bool(token) and secrets.compare_digest(given.encode(), expected.encode())
+    if not is_scraper and not (await authenticated(request)).is_admin:
+        raise HTTPException(403, "This route needs the master key or PACT_METRICS_TOKEN.")
+    return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)

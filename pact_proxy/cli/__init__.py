@@ -1,0 +1,16 @@
+"""The `pact-proxy` command."""
+
+import click
+
+from pact_proxy.cli.keys import keys
+from pact_proxy.cli.run import run
+from pact_proxy.cli.serve import serve
+from pact_proxy.replay.command import replay
+
+
+@click.group(
+    commands=[serve, run, replay, keys], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="pact-proxy")
+def main() -> None:
+    """Shrinks the context of coding agents."""

@@ -1,0 +1,89 @@
+"""Books what happens to each request: in the metrics, the log and the ledger."""
+
+from pact_proxy import logs, metrics
+from pact_proxy.core.profile import Profile
+from pact_proxy.gateway.identity import Branches
+from pact_proxy.gateway.receipt import Receipt
+from pact_proxy.savings.estimate import Usage, baseline
+from pact_proxy.store import ledger
+from pact_proxy.store.base import Change
+from pact_proxy.store.storage import Storage
+
+_STATUSES = {400, 401, 403, 404, 408, 413, 422, 429, 500, 502, 503, 504, 529}
+
+
+class Accounts:
+    def __init__(self, storage: Storage | None, branches: Branches) -> None:
+        self._storage, self._branches = storage, branches
+
+    def sent(self, receipt: Receipt, dialect: str, call_id: str) -> None:
+        policy, (before, after) = receipt.policy, receipt.change.sizes
+        metrics.REQUESTS.labels(policy, dialect).inc()
+        metrics.TOKENS.labels(policy, "before").inc(before)
+        metrics.TOKENS.labels(policy, "after").inc(after)
+        metrics.FOLDS.labels(policy).inc(receipt.change.folded_now)
+        for reason in receipt.skipped:
+            metrics.SKIPPED.labels(policy, reason).inc()
+        logs.event(
+            "request",
+            call_id=call_id,
+            key=receipt.key,
+            model=receipt.model,
+            policy=policy,
+            conversation=receipt.conversation,
+            tokens_before=before,
+            tokens_after=after,
+            skipped=receipt.skipped,
+            assumed=receipt.assumed,
+        )
+
+    def billed(self, receipt: Receipt, usage: Usage, served_by: Profile) -> None:
+        metrics.COST.labels(receipt.policy).inc(usage.cost)
+        amounts: dict[str, float] = usage._asdict()
+        if receipt.is_retry:  # without us there would have been none, so it has no baseline
+            amounts |= {"retries": 1, "retry_cost": usage.cost}
+            self._book(receipt, amounts | {"estimated_tokens_saved": -usage.input_tokens})
+            return
+        without_us = baseline(usage, receipt.change, served_by)
+        metrics.BASELINE.labels(receipt.policy).inc(without_us.cost)
+        price = served_by.input_price * (served_by.cache_read if usage.cache_read_tokens else 1)
+        amounts |= {
+            "requests": 1,
+            "unpriced_requests": not usage.cost,
+            "estimated_baseline_cost": without_us.cost,
+            "estimated_tokens_saved": without_us.input_tokens - usage.input_tokens,
+            "estimated_instruction_cost": receipt.instruction_tokens * price,
+            "estimated_summary_cost": receipt.change.block_tokens * price,
+            "estimated_tokens_to_save": receipt.would_save,
+        }
+        self._book(receipt, amounts)
+
+    def asked_for_block(self, receipt: Receipt, block_tokens: int) -> None:
+        """`block_tokens` is 0 if the reply came without one."""
+        metrics.SUMMARIES.labels(receipt.policy, str(bool(block_tokens)).lower()).inc()
+        cost = block_tokens * receipt.profile.output * receipt.profile.input_price
+        metrics.SUMMARY_COST.labels(receipt.policy).inc(cost)
+        counts = {"summaries_asked": 1.0, "summaries_written": bool(block_tokens)}
+        costs = {"estimated_summary_cost": cost, "estimated_baseline_cost": -cost}
+        self._book(receipt, counts | costs)
+
+    def failed(self, receipt: Receipt, status: int) -> None:
+        label = str(status) if status in _STATUSES else "other"
+        metrics.UPSTREAM_ERRORS.labels(receipt.policy, label).inc()
+        # A client can name any model, and the daily ledger is kept for long.
+        self._book(receipt._replace(model=""), {"upstream_errors": 1})
+
+    def _book(self, receipt: Receipt, amounts: dict[str, float]) -> None:
+        if not (storage := self._storage):
+            return
+        amounts = {measure: float(amount) for measure, amount in amounts.items() if amount}
+
+        def write() -> None:
+            tenant, key, model, *_ = receipt
+            changes: list[Change] = [ledger.addition(tenant, key, model, amounts)]
+            if receipt.identity:
+                id = self._branches.conversation(receipt.identity, storage.conversations)
+                changes.append(storage.conversations.addition(id, amounts))
+            storage.store.apply(changes)
+
+        storage.writer.submit(write)

@@ -1,0 +1,178 @@
+"""One request, from its arrival to its reply: choose, read, hear, compact, carry, store."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from pact_proxy import logs, metrics
+from pact_proxy.core import tokens
+from pact_proxy.core.policy import Policy
+from pact_proxy.core.turns import Request
+from pact_proxy.core.walk import Compaction, Tally
+from pact_proxy.dialects import CHAT, DIALECTS
+from pact_proxy.dialects.base import Json, Reading, Unreadable
+from pact_proxy.gateway import sharing
+from pact_proxy.gateway.identity import Identity, identify
+from pact_proxy.gateway.incoming import Incoming
+from pact_proxy.gateway.receipt import Receipt
+from pact_proxy.gateway.runtime import Runtime
+from pact_proxy.latents.carrier import carry
+from pact_proxy.latents.choices import Choices
+from pact_proxy.savings.estimate import Change
+from pact_proxy.savings.holdout import HOLDOUT, arm_of
+from pact_proxy.store.base import StoreDown
+from pact_proxy.store.channels import Published
+from pact_proxy.store.conversations import About, Sent
+from pact_proxy.store.storage import Storage
+from pact_proxy.store.transcripts import Transcript
+
+
+class Exchange:
+    """Raises `Refusal` for a header that cannot be honoured. Nothing else fails a request."""
+
+    def __init__(self, runtime: Runtime, incoming: Incoming) -> None:
+        self.runtime, self.incoming = runtime, incoming
+        self.dialect = DIALECTS[incoming.dialect]
+        caller, route = incoming.caller, incoming.route
+        header = incoming.headers.get("x-pact-policy", "").strip()
+        self.policy, self._skipped = runtime.policies.choose(caller, header)
+        self._membership = sharing.membership(incoming.headers)
+        self.receipt = Receipt(
+            caller.tenant, caller.key, route.model, self.policy.name, route.profile
+        )
+        self.edits: Json = {}  # the fields of the body that change
+        self.latents: frozenset[str] = frozenset()
+        self.messages_without_latents: list[Json] = []
+        self.request = Request([])
+        self.compaction: Compaction | None = None
+        self.member: sharing.Member | None = None
+        self._arm = ""
+
+    def prepare(self) -> None:
+        """It may take long for a large request, and may wait for the store: call it on a thread."""
+        untouched = self.receipt
+        with metrics.COMPACTION_SECONDS.time():
+            try:
+                self._prepare()
+            except Unreadable:
+                self._skipped.append("unreadable")
+            except Exception as error:
+                logs.failure("compaction-failed", error)
+                self._skipped.append("internal-error")
+                self.edits, self.compaction, self.member = {}, None, None
+                self.receipt = untouched._replace(conversation=self.receipt.conversation)
+        self.receipt = self.receipt._replace(skipped=tuple(dict.fromkeys(self._skipped)))
+        self.runtime.accounts.sent(self.receipt, self.incoming.dialect, self.incoming.call_id)
+        if self.runtime.storage and self.receipt.identity:
+            self._save(self.runtime.storage, self.receipt.identity)
+
+    def _prepare(self) -> None:
+        incoming = self.incoming
+        reading = self.dialect.read(incoming.body)
+        self.request = reading.request
+        member = repr(tuple(self._membership or ()))
+        identity = identify(incoming.caller.tenant, incoming.session, member, self.request.turns)
+        conversation = self.runtime.branches.conversation(identity)
+        self.receipt = self.receipt._replace(identity=identity, conversation=conversation)
+        self._arm = arm_of(identity.root, self.policy.holdout)
+        policy = self.policy
+        if self._arm == HOLDOUT:
+            policy = policy.model_copy(update={"mode": "observe"})
+            self._skipped.append("holdout")
+        if self._membership and (policy.mode != "compact" or self.request.structured):
+            self._membership = None
+            self._skipped.append("channel-off")
+        if not self.dialect.holds_history(incoming.body):
+            self._skipped.append("history-at-provider")
+        elif policy.mode != "off":
+            self._compact(reading, policy, identity.root)
+
+    def _compact(self, reading: Reading, policy: Policy, root: str) -> None:
+        incoming, request = self.incoming, reading.request
+        heard = self._hear(root)
+        if any(heard):
+            notes = map(sharing.note, heard)
+            turns = [t._replace(peers=n) for t, n in zip(request.turns, notes, strict=True)]
+            request = request._replace(turns=turns)
+        profile, tenant = incoming.route.profile, incoming.caller.tenant
+        plan = self.runtime.compactor.plan(request, policy, profile, tenant, bool(self._membership))
+        compaction = self.compaction = plan.compaction
+        self._skipped += compaction.skipped
+        sizes = compaction.sizes
+        if policy.mode == "compact":
+            self.edits = self.dialect.write(incoming.body, reading, compaction.forms)
+            if policy.hylat:
+                sizes = sizes._replace(after=sizes.after + self._carry(compaction, heard, root))
+        blocks = compaction.tally.block_tokens
+        known = {"price": profile.priced, "window": profile.window or policy.context_window}
+        self.receipt = self.receipt._replace(
+            change=Change(sizes, compaction.previous_sizes, compaction.folded_now, blocks),
+            instruction_tokens=tokens.count(compaction.instruction),
+            would_save=plan.would_save,
+            assumed=tuple(fact for fact, value in known.items() if not value),
+        )
+
+    def _hear(self, root: str) -> list[list[Published]]:
+        turns = self.request.turns
+        if self._membership and (storage := self._storage_for_text()):
+            channel = storage.channel(self.incoming.caller.tenant, self._membership.channel)
+            self.member = sharing.Member(channel, self._membership.agent, root)
+            with self._without_store():
+                return self.member.hear(turns)
+        return [[] for _ in turns]
+
+    def _carry(self, compaction: Compaction, heard: list[list[Published]], root: str) -> int:
+        """Adds latents to the edits, and says by how many tokens."""
+        sidecar = self.incoming.route.sidecar
+        if not sidecar or self.dialect is not CHAT:
+            self._skipped.append("latents-need-chat" if sidecar else "latents-not-taken")
+        elif storage := self._storage_for_text():
+            choices = Choices(storage.store, root, storage.ttl)
+            choose = partial(choices.latents, sidecar=self.runtime.client_for(sidecar))
+            with self._without_store():
+                carried = carry(
+                    self.edits["messages"], self.request.turns, compaction, heard, choose
+                )
+                self.messages_without_latents = self.edits["messages"]
+                self.edits["messages"], self.latents = carried.messages, carried.data
+                self._skipped += filter(None, [carried.fault])
+                return carried.added_tokens
+        return 0
+
+    @property
+    def _stores_text(self) -> bool:
+        allowed = self.runtime.settings.store_text and self.incoming.may_store_text
+        return allowed and self.policy.store_text
+
+    def _storage_for_text(self) -> Storage | None:
+        if self.runtime.storage and self._stores_text:
+            return self.runtime.storage
+        self._skipped.append("text-not-stored" if self.runtime.storage else "no-store")
+        return None
+
+    @contextmanager
+    def _without_store(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreDown:
+            self._skipped.append("store-down")
+
+    def _save(self, storage: Storage, identity: Identity) -> None:
+        receipt, compaction, (turns, tools, *_) = self.receipt, self.compaction, self.request
+        repeated, failed, _ = compaction.tally if compaction else Tally()
+        now, sizes = time.time(), receipt.change.sizes
+        who = receipt.tenant, receipt.key, receipt.model, receipt.policy
+        about = About(*who, self._arm, len(turns) - 1, repeated, failed, now)
+        sent = Sent(now, receipt.model, receipt.policy, *sizes, receipt.skipped)
+        transcript = None
+        if compaction and self._stores_text:
+            transcript = Transcript(turns, compaction.forms, compaction.records, tools)
+        is_aside = len(turns) == 1 and not (compaction and compaction.style.acts)
+        branches, call_id = self.runtime.branches, self.incoming.call_id
+
+        def write() -> None:
+            id = branches.conversation(identity, storage.conversations)
+            storage.conversations.save(id, about, call_id, sent, transcript, is_aside)
+
+        storage.writer.submit(write, sizes.before if transcript else 0)

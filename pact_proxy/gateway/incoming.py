@@ -1,0 +1,43 @@
+"""What the gateway is told of a request."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pact_proxy.core.profile import Profile
+from pact_proxy.dialects.base import Json
+
+
+class Refusal(Exception):
+    """The client asked for something that it cannot have. It gets a 400 with this message."""
+
+
+class Caller(NamedTuple):
+    tenant: str  # the key's team, else the key
+    key: str  # the key's name
+    is_admin: bool = False
+    policies: tuple[str, ...] = ()  # the key's, then the team's
+    allowed_policies: tuple[str, ...] = ()
+
+
+class Sidecar(NamedTuple):
+    url: str
+    adapter: str | None = None  # the one that the model was loaded with, if the operator says
+
+
+class Route(NamedTuple):
+    """All the deployments and fallbacks that a model name can lead to."""
+
+    model: str
+    profile: Profile = Profile()
+    sidecar: Sidecar | None = None  # set only if every one of them takes its latents
+
+
+class Incoming(NamedTuple):
+    dialect: str
+    body: Json
+    headers: Mapping[str, str]  # names in lower case
+    caller: Caller
+    route: Route
+    call_id: str
+    session: str = ""
+    may_store_text: bool = True

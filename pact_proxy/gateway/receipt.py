@@ -1,0 +1,38 @@
+"""What was done to a request. It holds no text, so it may travel through LiteLLM's logging."""
+
+from typing import NamedTuple
+
+from pact_proxy.core.profile import Profile
+from pact_proxy.gateway.identity import Identity
+from pact_proxy.savings.estimate import Change
+
+
+class Receipt(NamedTuple):
+    tenant: str
+    key: str
+    model: str
+    policy: str
+    profile: Profile
+    skipped: tuple[str, ...] = ()
+    identity: Identity | None = None
+    conversation: str = ""
+    change: Change = Change()
+    instruction_tokens: int = 0
+    would_save: int = 0
+    assumed: tuple[str, ...] = ()
+    is_retry: bool = False
+
+    @property
+    def tokens_saved(self) -> int:
+        return self.change.sizes.before - self.change.sizes.after
+
+    def headers(self) -> dict[str, str]:
+        headers = {
+            "x-pact-policy": self.policy,
+            "x-pact-tokens-saved": str(self.tokens_saved),
+            "x-pact-conversation": self.conversation,
+            "x-pact-skipped": ", ".join(self.skipped),
+            "x-pact-assumed": ", ".join(self.assumed),
+            "x-pact-tokens-to-save": str(self.would_save or ""),
+        }
+        return {name: value for name, value in headers.items() if value}

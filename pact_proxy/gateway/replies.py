@@ -1,0 +1,75 @@
+"""What follows from a model's reply: compliance is counted, a record is published, and under
+`strict` an action that lacks its block is asked for again."""
+
+from contextlib import suppress
+
+from pact_proxy.core import summary, tokens
+from pact_proxy.core.record import Parts, spoken_parts
+from pact_proxy.core.turns import UNCHANGED, Form, Speech
+from pact_proxy.dialects.base import Json
+from pact_proxy.gateway.exchange import Exchange
+from pact_proxy.store.base import StoreDown
+
+MAX_FAILED_RETRIES = 2
+
+
+def is_awaited(exchange: Exchange) -> bool:
+    """Whether the reply matters to us at all."""
+    return bool(exchange.compaction and exchange.compaction.instruction)
+
+
+def take(exchange: Exchange, reply: Speech) -> None:
+    """In a channel it waits for the store, so that a peer who is called next hears this record."""
+    parts = _parts(exchange, reply)
+    if reply.calls or parts.action or parts.block or exchange.member:
+        exchange.runtime.accounts.asked_for_block(exchange.receipt, tokens.count(parts.block))
+    if exchange.member and exchange.compaction:
+        turns, grammar = exchange.request.turns, exchange.compaction.style.grammar
+        with suppress(StoreDown):
+            exchange.member.publish(turns, reply, grammar, with_elaboration=exchange.policy.hylat)
+
+
+def lacks_block(exchange: Exchange, reply: Speech) -> bool:
+    parts = _parts(exchange, reply)
+    return bool(reply.calls or parts.action) and not parts.block
+
+
+def is_repaired(exchange: Exchange, reply: Speech) -> bool:
+    """A block that came in place of the action would end the agent's run."""
+    parts = _parts(exchange, reply)
+    return bool(reply.calls or parts.action) and bool(parts.block)
+
+
+def may_retry(exchange: Exchange) -> bool:
+    # The client's history will lack the reminder, to which new thinking would be bound.
+    if exchange.receipt.profile.rules.binds_thinking:
+        return False
+    conversation, runtime = exchange.receipt.conversation, exchange.runtime
+    failures = runtime.failed_retries.get(conversation, 0)
+    if runtime.storage:
+        with suppress(StoreDown):
+            failures = max(failures, runtime.storage.conversations.failed_retries(conversation))
+    return failures < MAX_FAILED_RETRIES
+
+
+def note_failed_retry(exchange: Exchange) -> None:
+    conversation, runtime = exchange.receipt.conversation, exchange.runtime
+    with runtime.lock:
+        runtime.failed_retries[conversation] = runtime.failed_retries.get(conversation, 0) + 1
+    if runtime.storage:
+        with suppress(StoreDown):
+            runtime.storage.conversations.count_failed_retry(conversation)
+
+
+def with_reminder(exchange: Exchange, sent: Json) -> Json:
+    """The fields of the request as sent that change for the retry. All before stays cached."""
+    reading = exchange.dialect.read(sent)
+    turns = reading.request.turns
+    texts = [(at, entry) for at, entry in enumerate(turns[-1].entries) if entry.kind != "other"]
+    reminded = tuple((at, f"{entry.text}\n\n{summary.REMINDER}") for at, entry in texts[-1:])
+    forms = [UNCHANGED] * (len(turns) - 1) + [Form(entries=reminded)]
+    return exchange.dialect.write(sent, reading, forms)
+
+
+def _parts(exchange: Exchange, reply: Speech) -> Parts:
+    return spoken_parts(reply, exchange.compaction.style.grammar if exchange.compaction else None)

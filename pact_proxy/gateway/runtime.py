@@ -1,0 +1,36 @@
+"""What one proxy process shares among its requests."""
+
+import threading
+
+from cachetools import LRUCache
+
+from pact_proxy.compactor import Compactor
+from pact_proxy.gateway.accounts import Accounts
+from pact_proxy.gateway.identity import Branches
+from pact_proxy.gateway.incoming import Sidecar
+from pact_proxy.gateway.policies import Policies
+from pact_proxy.latents.client import SidecarClient
+from pact_proxy.settings import Settings
+from pact_proxy.store.storage import open_storage
+
+
+class Runtime:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.storage = open_storage(settings)
+        self.policies = Policies(settings, self.storage.control if self.storage else None)
+        self.compactor = Compactor()
+        self.branches = Branches()
+        self.accounts = Accounts(self.storage, self.branches)
+        self.issues_keys = False  # true where our authentication is installed
+        self.lock = threading.Lock()
+        self.failed_retries: LRUCache[str, int] = LRUCache(10_000)  # for when there is no store
+        self._sidecars: dict[Sidecar, SidecarClient] = {}
+
+    def client_for(self, sidecar: Sidecar) -> SidecarClient:
+        with self.lock:
+            if sidecar not in self._sidecars:
+                secret = self.settings.hylat_token
+                token = secret.get_secret_value() if secret else ""
+                self._sidecars[sidecar] = SidecarClient(sidecar, token, self.settings.hylat_timeout)
+            return self._sidecars[sidecar]

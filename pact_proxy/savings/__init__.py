@@ -1,0 +1,1 @@
+"""What compaction saved: the estimate for one request, its totals, and the holdout's check."""

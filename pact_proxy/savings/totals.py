@@ -1,0 +1,48 @@
+"""The measures that the ledger sums. A name that starts with `estimated` is not from a bill."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+
+from pydantic import BaseModel, computed_field
+
+from pact_proxy.store.ledger import Line
+
+
+class Totals(BaseModel):
+    """Costs are in dollars."""
+
+    requests: int = 0
+    upstream_errors: int = 0
+    unpriced_requests: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    cost: float = 0
+    retries: int = 0
+    retry_cost: float = 0
+    summaries_asked: int = 0
+    summaries_written: int = 0
+    estimated_baseline_cost: float = 0
+    estimated_tokens_saved: int = 0
+    estimated_instruction_cost: float = 0
+    estimated_summary_cost: float = 0
+    estimated_tokens_to_save: int = 0  # under `observe`
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def estimated_saving(self) -> float:
+        """Net of our instruction, the summaries and the retries, so it can be negative."""
+        return self.estimated_baseline_cost - self.cost
+
+
+def totals_of(amounts: dict[str, float]) -> Totals:
+    whole = {name for name, field in Totals.model_fields.items() if field.annotation is int}
+    return Totals.model_validate({m: round(n) if m in whole else n for m, n in amounts.items()})
+
+
+def grouped(lines: Iterable[Line], by: Callable[[Line], str]) -> dict[str, Totals]:
+    groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for line in lines:
+        groups[by(line)].update({line.measure: line.amount})
+    return {name: totals_of(dict(amounts)) for name, amounts in groups.items()}

@@ -1,0 +1,1 @@
+"""All that outlives a request. Each kind of data is written once, over `base.Backend`."""

@@ -1,0 +1,170 @@
+"""Conversations: who owns each, its totals, its requests, and the limits on how much is kept."""
+
+import time
+from typing import NamedTuple
+
+from pact_proxy import metrics
+from pact_proxy.fingerprints import fingerprint
+from pact_proxy.store.base import Add, Change, Put, Remove
+from pact_proxy.store.codec import decode, decode_all, encode
+from pact_proxy.store.guard import Store
+from pact_proxy.store.transcripts import Transcript, Transcripts
+
+MAX_CONVERSATION_BYTES = 64_000_000
+MAX_CONVERSATIONS = 50_000
+_FIXED_BYTES = 300  # what a request costs the store besides its text
+
+
+class About(NamedTuple):
+    """As of the newest request."""
+
+    tenant: str
+    key: str
+    model: str
+    policy: str
+    arm: str = ""  # `compacted` or `holdout`, where the policy has a holdout
+    turns: int = 0
+    repeated_actions: int = 0
+    failed_actions: int = 0
+    updated: float = 0
+
+
+class Conversation(NamedTuple):
+    id: str
+    about: About
+    totals: dict[str, float]
+    head: str  # of its newest transcript; empty if no text is stored
+
+
+class Sent(NamedTuple):
+    """One request."""
+
+    time: float
+    model: str
+    policy: str
+    tokens_before: int
+    tokens_after: int
+    skipped: tuple[str, ...]
+    head: str = ""
+
+
+class _Listed(NamedTuple):
+    updated: float = 0
+    size: int = 0
+
+
+def branch_id(root: str, branch: str) -> str:
+    return fingerprint(root, branch)
+
+
+class Conversations:
+    def __init__(self, store: Store, ttl: float, max_bytes: float) -> None:
+        self._store, self._ttl, self._max_bytes = store, ttl, max_bytes
+        self.transcripts = Transcripts(store, ttl)
+
+    def first_branch(self, root: str, branch: str) -> str:
+        """Runs that share an opening part at the first speech. The first keeps the root's id."""
+        claim = Put(f"conversation:{root}", {"branch": encode(branch)}, self._ttl)
+        return decode(str, self._store.claim(claim)["branch"]) or branch
+
+    def save(
+        self,
+        id: str,
+        about: About,
+        call_id: str,
+        sent: Sent,
+        transcript: Transcript | None,
+        is_aside: bool,
+    ) -> None:
+        """An aside, such as a condenser's call, does not replace what is known of the run."""
+        index = f"index:{about.tenant}"
+        listed = decode(_Listed, self._store.read(index, [id]).get(id))
+        size = (listed.size if listed else 0) + _FIXED_BYTES
+        changes: list[Change] = []
+        if transcript:
+            draft = self.transcripts.draft(about.tenant, id, transcript)
+            if size + draft.size <= min(MAX_CONVERSATION_BYTES, self._max_bytes):
+                sent, changes = sent._replace(head=draft.head), draft.changes
+                size += draft.size
+            else:
+                metrics.STORE_FAULTS.labels("too-large").inc()
+        fields = {"about": encode(about), **({"head": encode(sent.head)} if sent.head else {})}
+        changes += [
+            Put(f"conversation:{id}", {} if is_aside and listed else fields, self._ttl),
+            Put(f"requests:{id}", {call_id: encode(sent)}, self._ttl),
+            Put(f"call:{fingerprint(call_id)}", {id: b"1"}, self._ttl),
+            Put(index, {id: encode(_Listed(about.updated, size))}, self._ttl),
+            Put("tenants", {about.tenant: b"1"}, self._ttl),
+        ]
+        self._store.apply(changes)
+
+    def addition(self, id: str, amounts: dict[str, float]) -> Add:
+        named = {f"total:{measure}": amount for measure, amount in amounts.items()}
+        return Add(f"conversation:{id}", named, self._ttl)
+
+    def count_failed_retry(self, id: str) -> None:
+        self._store.increment(f"conversation:{id}", "failed_retries", self._ttl)
+
+    def failed_retries(self, id: str) -> int:
+        stored = self._store.read(f"conversation:{id}", ["failed_retries"])
+        return decode(int, stored.get("failed_retries")) or 0
+
+    def find(self, ids: list[str], tenant: str | None) -> list[Conversation]:
+        """Those that `tenant` owns. None stands for an administrator."""
+        found = []
+        tables = self._store.read_tables([f"conversation:{id}" for id in ids])
+        for id, fields in zip(ids, tables, strict=True):
+            about = decode(About, fields.get("about"))
+            if about and tenant in (None, about.tenant):
+                head = decode(str, fields.get("head")) or ""
+                found.append(Conversation(id, about, decode_all(float, fields, "total:"), head))
+        return found
+
+    def newest(self, tenant: str | None, limit: int, offset: int = 0) -> list[Conversation]:
+        ids = [id for _, _, id in self._listing(tenant)[offset : offset + limit]]
+        return self.find(ids, tenant)
+
+    def requests(self, id: str) -> dict[str, Sent]:
+        """By call id, oldest first."""
+        found = decode_all(Sent, self._store.read(f"requests:{id}"))
+        return dict(sorted(found.items(), key=lambda item: item[1].time))
+
+    def with_call(self, call_id: str, tenant: str | None) -> list[Conversation]:
+        """Clients may choose their call ids, so two tenants can share one."""
+        return self.find(sorted(self._store.field_names(f"call:{fingerprint(call_id)}")), tenant)
+
+    def tenants(self) -> set[str]:
+        return self._store.field_names("tenants")
+
+    def delete(self, id: str, tenant: str) -> None:
+        calls = self._store.field_names(f"requests:{id}")
+        published = decode_all(str, self._store.read(f"published:{id}"))
+        own = ("conversation", "requests", "published", "heard", "latents")
+        self._store.apply(
+            [
+                *self.transcripts.removal(tenant, id),
+                *(Remove(f"call:{fingerprint(call)}", [id]) for call in calls),
+                *(Remove(channel, [record]) for record, channel in published.items()),
+                *(Remove(f"{kind}:{id}") for kind in own),
+                Remove(f"index:{tenant}", [id]),
+            ]
+        )
+
+    def sweep(self) -> None:
+        """Delete what has expired, then the least recently used until the rest fits."""
+        oldest, total = time.time() - self._ttl, 0
+        for place, (listed, tenant, id) in enumerate(self._listing(None)):
+            total += listed.size
+            if listed.updated < oldest or total > self._max_bytes or place >= MAX_CONVERSATIONS:
+                self.delete(id, tenant)
+        self._store.free_expired()
+
+    def _listing(self, tenant: str | None) -> list[tuple[_Listed, str, str]]:
+        tenants = sorted(self.tenants()) if tenant is None else [tenant]
+        indexes = self._store.read_tables([f"index:{name}" for name in tenants])
+        rows = (
+            (decode(_Listed, stored) or _Listed(), name, id)
+            for name, index in zip(tenants, indexes, strict=True)
+            for id, stored in index.items()
+        )
+        return sorted(rows, reverse=True)

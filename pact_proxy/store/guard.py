@@ -1,0 +1,86 @@
+"""Keeps a failing store from holding up requests, and counts its faults."""
+
+import logging
+from collections.abc import Callable, Sequence
+from threading import Event
+from typing import ParamSpec, TypeVar
+
+from pact_proxy import logs, metrics
+from pact_proxy.store.base import Backend, Change, Put, StoreDown, StoreRefused
+
+FORMAT_VERSION = 1
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Store:
+    """A backend that, once it has failed, fails at once until `probe` finds it well again."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._fault = ""
+        self.up = Event()
+
+    def probe(self) -> bool:
+        if self.up.is_set():
+            return True
+        try:
+            self._check_format()
+        except StoreDown as error:
+            self._went_down(error)
+            return False
+        if self._fault:
+            logs.event("store-up")
+        self._fault = ""
+        self.up.set()
+        return True
+
+    def read(self, table: str, fields: Sequence[str] | None = None) -> dict[str, bytes]:
+        return self._call(self._backend.read, table, fields)
+
+    def read_tables(self, tables: Sequence[str]) -> list[dict[str, bytes]]:
+        return self._call(self._backend.read_tables, tables)
+
+    def field_names(self, table: str) -> set[str]:
+        return self._call(self._backend.field_names, table)
+
+    def claim(self, put: Put) -> dict[str, bytes]:
+        return self._call(self._backend.claim, put) if put.fields else {}
+
+    def increment(self, table: str, field: str, ttl: float) -> int:
+        return self._call(self._backend.increment, table, field, ttl)
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        self._call(self._backend.apply, changes)
+
+    def free_expired(self) -> None:
+        self._call(self._backend.free_expired)
+
+    def _check_format(self) -> None:
+        ours = Put("format", {"version": b"%d" % FORMAT_VERSION})
+        # A full Redis refuses even a claim that would change nothing.
+        version = (self._backend.read("format") or self._backend.claim(ours)).get("version", b"")
+        if not version.isdigit():
+            metrics.STORE_FAULTS.labels("corrupt").inc()
+        elif int(version) > FORMAT_VERSION:
+            raise StoreDown(f"a later release wrote this store, in format {int(version)}")
+
+    def _call(self, method: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        if not self.up.is_set():
+            raise StoreDown(self._fault)
+        try:
+            return method(*args, **kwargs)
+        except StoreRefused:  # other calls may still work, and none will be slow
+            metrics.STORE_FAULTS.labels("refused").inc()
+            raise
+        except StoreDown as error:
+            self._went_down(error)
+            raise
+
+    def _went_down(self, error: StoreDown) -> None:
+        metrics.STORE_FAULTS.labels("down").inc()
+        if not self._fault:
+            logs.event("store-down", logging.WARNING, cause=str(error))
+        self._fault = str(error) or "no answer"
+        self.up.clear()

@@ -1,0 +1,73 @@
+"""Opens the store that the settings name, and keeps it in order in the background."""
+
+import threading
+import time
+
+from pact_proxy import logs
+from pact_proxy.settings import ConfigError, Settings
+from pact_proxy.store.base import Backend, StoreDown
+from pact_proxy.store.channels import Channel
+from pact_proxy.store.control import Control
+from pact_proxy.store.conversations import Conversations
+from pact_proxy.store.guard import Store
+from pact_proxy.store.redis_backend import RedisBackend
+from pact_proxy.store.sqlite_backend import SqliteBackend
+from pact_proxy.store.writer import Writer
+
+POLL_SECONDS = 0.5
+SWEEP_SECONDS = 300
+
+
+class Storage:
+    def __init__(self, backend: Backend, settings: Settings) -> None:
+        self.ttl = settings.retention_days * 86400
+        self.store = Store(backend)
+        self.writer = Writer(self.store)
+        self.control = Control(self.store)
+        self.conversations = Conversations(self.store, self.ttl, settings.max_store_mb * 1e6)
+        self._closed = threading.Event()
+        self._poll()
+        threading.Thread(target=self._keep_up, name="pact-poll", daemon=True).start()
+
+    def channel(self, tenant: str, name: str) -> Channel:
+        return Channel(self.store, tenant, name, self.ttl)
+
+    def close(self) -> None:
+        self.writer.flush()
+        self._closed.set()
+
+    def _keep_up(self) -> None:
+        next_sweep = 0.0
+        while not self._closed.wait(POLL_SECONDS):
+            if self._poll() and time.monotonic() >= next_sweep:
+                self.writer.submit(self.conversations.sweep)
+                next_sweep = time.monotonic() + SWEEP_SECONDS
+
+    def _poll(self) -> bool:
+        try:
+            if self.store.probe():
+                self.control.refresh()
+                return True
+        except StoreDown:
+            pass  # the store has counted and logged it
+        except Exception as error:
+            logs.failure("poll-failed", error)
+        return False
+
+
+def open_storage(settings: Settings) -> Storage | None:
+    """None if the settings name no store. A Redis that is down is no error: it may come back."""
+    if settings.redis_url:
+        password = settings.redis_password and settings.redis_password.get_secret_value()
+        try:
+            return Storage(RedisBackend(settings.redis_url, password or None), settings)
+        except ValueError:
+            raise ConfigError("PACT_REDIS_URL: not a valid Redis URL") from None
+    if settings.home:
+        try:
+            return Storage(SqliteBackend(settings.home.expanduser() / "store.sqlite"), settings)
+        except (OSError, StoreDown) as error:
+            raise ConfigError(
+                f"PACT_HOME: cannot open a store in {settings.home}: {error}"
+            ) from None
+    return None
