@@ -1,0 +1,1 @@
+"""`pact-proxy replay`: what each policy would have saved on recorded runs."""

@@ -1,0 +1,44 @@
+"""What a run costs, in tokens and in money, and how runs add up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pact_proxy.core.policy import Policy
+from pact_proxy.core.profile import Profile
+
+
+class Usage(NamedTuple):
+    """Of one request, in tokens."""
+
+    input: int
+    cached: int
+    output: int
+
+
+class Bill(NamedTuple):
+    """Costs are in multiples of the price of one input token, unless `total` made them dollars."""
+
+    tokens: int
+    input_cost: float
+    whole: float
+
+
+def bill_of(usages: Sequence[Usage], profile: Profile, policy: Policy) -> Bill:
+    tokens, cached, output = map(sum, zip(*usages, strict=True))
+    read = profile.cache_read if policy.cache_read_price is None else policy.cache_read_price
+    write = policy.cache_write_price or profile.cache_write
+    input_cost = read * cached + write * (tokens - cached)
+    return Bill(tokens, input_cost, input_cost + profile.output * output)
+
+
+def total(bills: Sequence[Bill], prices: Sequence[float]) -> Bill:
+    priced = list(zip(bills, prices, strict=True))
+    return Bill(
+        sum(bill.tokens for bill in bills),
+        sum(bill.input_cost * price for bill, price in priced),
+        sum(bill.whole * price for bill, price in priced),
+    )
+
+
+def share_saved(before: float, after: float) -> float:
+    return 1 - after / before if before else 0.0

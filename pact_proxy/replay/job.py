@@ -1,0 +1,61 @@
+"""One replay, from paths to figures."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from rich.progress import Progress
+
+from pact_proxy.core.policy import PRESETS, Policy
+from pact_proxy.dialects.base import Json
+from pact_proxy.replay.files import SUFFIXES, logs_in, text_of
+from pact_proxy.replay.log import Log, LogReader
+from pact_proxy.replay.recorded import Refused
+from pact_proxy.replay.runs import runs_of
+from pact_proxy.replay.simulation import Replayed, simulate
+from pact_proxy.replay.summary import summarise
+
+
+class Job:
+    def __init__(self, policy: Policy, model: str | None) -> None:
+        self._policy, self._model = policy, model
+        self._logs: list[Log] = []
+        self.unreadable: dict[Path, str] = {}
+        self.replays: list[Replayed] = []
+
+    def read(self, paths: Sequence[Path], progress: Progress) -> None:
+        files: dict[Path, Path] = {}  # a file counts once, however often it is named
+        for path in paths:
+            found = logs_in(path) if path.is_dir() else [path]
+            files.update((file.absolute(), file) for file in found)
+            if not found:
+                self.unreadable[path] = f"the folder has no file that ends in {', '.join(SUFFIXES)}"
+        reader = LogReader()
+        for file in progress.track(files.values(), description="Reading"):
+            try:
+                self._logs.append(reader.read(str(file), text_of(file)))
+            except Refused as refusal:
+                self.unreadable[file] = str(refusal)
+
+    def replay(self, progress: Progress) -> None:
+        compared = {name: preset for name, preset in PRESETS.items() if preset.mode == "compact"}
+        policies = list({**compared, self._policy.name: self._policy}.values())
+        runs = runs_of(self._logs)
+        steps = len(policies) * sum(len(run.steps) for run in runs)
+        tick = partial(progress.advance, progress.add_task("Replaying", total=steps))
+        self.replays = [simulate(run, policies, self._model, tick) for run in runs]
+
+    def problems(self) -> list[str]:
+        lines = [f"Cannot read {path}: {cause}" for path, cause in self.unreadable.items()]
+        for log in self._logs:
+            if log.skipped:
+                more = f" (and {len(log.skipped) - 1:,} more)" if log.skipped[1:] else ""
+                lines.append(f"Left out part of {log.name}: {log.skipped[0]}{more}")
+        return lines
+
+    def summary(self) -> Json:
+        caveats = {recorded.caveat for log in self._logs for recorded in log.recorded}
+        return {
+            **summarise(self.replays, self._policy.name, sorted(caveats - {""})),
+            "problems": self.problems(),
+        }

@@ -1,0 +1,87 @@
+"""Sorts what was recorded into runs: the requests of one conversation, in order."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pact_proxy.core.turns import Request, Speech
+from pact_proxy.replay.log import Log
+from pact_proxy.replay.recorded import Recorded
+
+
+class Step(NamedTuple):
+    """A request, as the first `length` turns of a history that many steps may share."""
+
+    history: Request
+    length: int
+    reply: Speech | None
+
+    def request(self) -> Request:
+        return self.history._replace(turns=self.history.turns[: self.length])
+
+
+@dataclass
+class Run:
+    name: str
+    model: str
+    steps: list[Step]
+
+    def add(self, recorded: Recorded) -> None:
+        turns = recorded.request.turns
+        if self.steps and not (last := self.steps[-1]).reply and len(turns) > last.length:
+            self.steps[-1] = last._replace(reply=turns[last.length].speech)
+        self.steps.append(Step(recorded.request, len(turns), recorded.reply))
+
+
+def runs_of(logs: list[Log]) -> list[Run]:
+    runs: list[Run] = []
+    conversations = _Conversations()
+    everything = ((log, recorded) for log in logs for recorded in log.recorded)
+    # Requests are pooled across files, because some loggers write a file for each.
+    for log, recorded in sorted(everything, key=lambda pair: pair[1].time):
+        run = None if recorded.is_transcript else conversations.continued_by(recorded)
+        if run is None:
+            name = f"{log.name}: {recorded.name}" if recorded.name else log.name
+            implies_earlier = recorded.is_transcript or len(log.recorded) == 1
+            run = Run(name, recorded.model, _earlier_steps(recorded) if implies_earlier else [])
+            runs.append(run)
+        if not recorded.is_transcript:
+            conversations.note(recorded, run)
+        if not recorded.is_transcript or not run.steps:
+            run.add(recorded)
+    return runs
+
+
+def _earlier_steps(recorded: Recorded) -> list[Step]:
+    """Each reply in a history was once the answer to all that stands before it."""
+    turns = recorded.request.turns
+    first = max(recorded.inherited + 1, 1 if turns[0].entries else 2)
+    return [Step(recorded.request, at, turns[at].speech) for at in range(first, len(turns))]
+
+
+class _Conversations:
+    """Knows a conversation by its model, its task and its first reply. Session ids would not do:
+    many agents send none, and others share one with their subagents."""
+
+    def __init__(self) -> None:
+        self._unanswered: dict[object, list[Run]] = {}
+        self._answered: dict[object, Run] = {}
+
+    def continued_by(self, recorded: Recorded) -> Run | None:
+        turns, task = recorded.request.turns, _task(recorded)
+        if len(turns) == 1:
+            return None
+        if len(turns) == 2 and self._unanswered.get(task):
+            return self._unanswered[task].pop()
+        return self._answered.get((task, turns[1].speech))
+
+    def note(self, recorded: Recorded, run: Run) -> None:
+        turns, task = recorded.request.turns, _task(recorded)
+        if len(turns) == 1:
+            self._unanswered.setdefault(task, []).append(run)
+        else:
+            self._answered[task, turns[1].speech] = run
+
+
+def _task(recorded: Recorded) -> object:
+    opening = recorded.request.turns[0].entries
+    return recorded.model, tuple(entry.text for entry in opening if entry.kind == "user")

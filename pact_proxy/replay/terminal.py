@@ -1,0 +1,40 @@
+"""What replay prints. Results go to standard output, and all else to standard error."""
+
+import click
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from pact_proxy.dialects.base import Json
+from pact_proxy.replay.summary import headline, table_of
+
+
+def progress_bar() -> Progress:
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)
+
+
+def warn(message: str) -> None:
+    click.echo(_printable(message), err=True)
+
+
+def print_summary(summary: Json) -> None:
+    headings, *rows = table_of(summary)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for at, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if at else "left", overflow="fold")
+    for row in rows:
+        style = "bold" if row[0] == summary["policy"] else None
+        table.add_row(*(Text(_printable(cell)) for cell in row), style=style)
+    console = Console(highlight=False, markup=False, emoji=False)
+    console.print(f"Estimated savings on {headline(summary)}")
+    console.print(table)
+    for note in summary["notes"]:
+        console.print(_printable(note), style="dim")
+
+
+def _printable(text: str) -> str:
+    """Names come from logs, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

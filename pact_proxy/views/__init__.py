@@ -1,0 +1,1 @@
+"""The pages: the replay report and the dashboard, which share their styles and scripts."""

@@ -1,0 +1,89 @@
+"use strict";
+// One request side by side: each turn as the agent sent it, and as the model gets it.
+
+const TURNS_AT_ONCE = 100;
+const TURNS_OPEN = 3;
+const ENTRY_NAMES = { system: "System", user: "User", result: "Tool result", other: "Attachment" };
+
+function comparison(turns, forms, before, after) {
+  const share = before ? ` (${percent(Math.abs(1 - after / before))} ${after > before ? "more" : "less"})` : "";
+  const heads = element("div", { class: "pair heads" },
+    element("div", {}, `From the agent: ${whole(before)} tokens`),
+    element("div", {}, `To the model: ${whole(after)} tokens${after === before ? "" : share}`));
+  const edited = forms.flatMap((form, at) => (fateOf(form) === "edited" ? [at] : []));
+  const open = new Set(edited.length ? edited.slice(-TURNS_OPEN) : [turns.length - 1]);
+  let first = turns.length;
+
+  // The opening always shows. The other turns come in batches, from the newest back.
+  const earlier = element("button", { type: "button", click: showEarlier });
+  function showEarlier() {
+    const start = Math.max(first - TURNS_AT_ONCE, 1);
+    earlier.after(...turns.slice(start, first).map((_, at) => view(start + at)));
+    first = start;
+    earlier.hidden = first <= 1;
+    earlier.textContent = `Show earlier turns (${whole(first - 1)} more)`;
+  }
+  const view = (at) => turnView(at, turns[at], forms[at], open.has(at));
+  const all = element("div", { class: "compare" }, heads, view(0), earlier);
+  showEarlier();
+  return all;
+}
+
+function fateOf(form) {
+  if (form.collapsed) return "collapsed";
+  return form.text != null || form.drop_reasoning || form.entries.length ? "edited" : "unchanged";
+}
+
+function turnView(index, turn, form, open) {
+  const call = turn.speech?.calls[0];
+  const gist = call ? `${call.name} ${call.arguments}` : (turn.speech ?? turn.entries.at(-1))?.text;
+  const fate = fateOf(form);
+  const details = element("details", { open, toggle: fill },
+    element("summary", {}, index ? `Turn ${index}` : "Opening",
+      element("span", { class: `tag ${fate}` }, fate),
+      element("code", {}, (gist ?? "").slice(0, 200))));
+  function fill() {
+    if (details.open && details.children.length === 1) {
+      details.append(...partsOf(turn, form).flatMap(partView));
+    }
+  }
+  fill();
+  return details;
+}
+
+// [name, text from the agent, text to the model or null if it is left out]
+function partsOf({ speech, entries }, form) {
+  const edits = new Map(form.entries);
+  const parts = [];
+  if (speech) {
+    const { text, calls, reasoning, signed_reasoning: signed } = speech;
+    if (signed) parts.push(["Signed reasoning", signed, signed]);
+    else if (reasoning) parts.push(["Reasoning", reasoning, form.drop_reasoning ? null : reasoning]);
+    if (text || form.text) parts.push(["Assistant", text, form.text ?? text]);
+    for (const call of calls) parts.push([`Call: ${call.name}`, call.arguments, call.arguments]);
+  }
+  entries.forEach(({ kind, text }, at) => parts.push([ENTRY_NAMES[kind], text, edits.get(at) ?? text]));
+  return form.collapsed ? parts.map(([name, text]) => [name, text, null]) : parts;
+}
+
+function partView([name, before, after]) {
+  const note = (text) => element("p", { class: "note" }, text);
+  let right = note("Left out");
+  if (after === before) right = note("The same");
+  else if (after !== null) right = marked(after, before, "ins");
+  const left = before ? marked(before, after ?? "", "del") : note("No text");
+  return [element("h3", {}, name), element("div", { class: "pair" }, left, right)];
+}
+
+// `text`, with each run of lines that `other` lacks inside a `tag` element.
+function marked(text, other, tag) {
+  const bare = (line) => line.trim();
+  const known = new Set(other.split("\n").map(bare));
+  const runs = [];
+  for (const line of text.split(/(?<=\n)/)) {
+    const differs = bare(line) ? !known.has(bare(line)) : Boolean(runs.at(-1)?.differs);
+    if (runs.at(-1)?.differs === differs) runs.at(-1).text += line;
+    else runs.push({ differs, text: line });
+  }
+  return element("pre", {}, runs.map((run) => (run.differs ? element(tag, {}, run.text) : run.text)));
+}

@@ -1,0 +1,61 @@
+"use strict";
+// The replay report. A conversation's texts are unpacked when it is first shown.
+
+const report = JSON.parse(byId("data").textContent);
+const chosenRun = () => report.runs[byId("run").selectedIndex];
+let pointAt;
+
+async function unpack(packed) {
+  const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Response(stream).json();
+}
+
+// Each request lists only the turns or forms that differ from those of the one before.
+function rebuilt(changes, table, request, length) {
+  const items = [];
+  for (const [at, id] of changes.slice(0, request + 1).flat()) items[at] = table[id];
+  return items.slice(0, length);
+}
+
+function showRun() {
+  const run = chosenRun();
+  const policies = Object.entries(run.after).map(([name, values]) => ({ name, values }));
+  pointAt = drawChart(byId("plot"), {
+    title: "Input tokens of each request. Arrow keys move, and Enter shows the request.",
+    labels: run.before.map((_, at) => `Request ${at + 1}`),
+    series: [{ name: "as recorded", values: run.before }, ...policies],
+    pick: (at) => {
+      byId("request").value = at + 1;
+      showRequest();
+    },
+  });
+  byId("request").max = run.requests;
+  byId("request").value = run.requests;
+  showRequest();
+}
+
+async function showRequest() {
+  const run = chosenRun();
+  let view = emptyState("This conversation's text did not fit in the page. Replay its file alone.");
+  const texts = run.texts && (await (run.unpacked ??= unpack(run.texts)));
+  if (run !== chosenRun()) return;
+  const [at, policy] = [byId("request").value - 1, byId("policy").value];
+  if (texts) {
+    const turns = rebuilt(texts.new_turns, texts.turns, at, texts.lengths[at]);
+    const forms = rebuilt(texts.new_forms[policy], texts.forms, at, texts.lengths[at]);
+    view = comparison(turns, forms, run.before[at], run.after[policy][at]);
+  }
+  pointAt(at);
+  byId("position").value = `${at + 1} of ${run.requests}`;
+  byId("comparison").replaceChildren(view);
+}
+
+const runOption = (run, at) =>
+  element("option", {}, `${at + 1}. ${run.name} (${percent(run.tokens_saved_share)} of tokens saved)`);
+const policyOption = (name) => element("option", { value: name, selected: name === report.policy }, name);
+
+filled(byId("run"), { change: showRun }, report.runs.map(runOption));
+filled(byId("policy"), { change: showRequest }, Object.keys(report.runs[0].after).map(policyOption));
+byId("request").addEventListener("input", showRequest);
+showRun();

@@ -1,0 +1,38 @@
+"""Puts the report's template, styles, scripts and data into one page that loads nothing."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Template
+
+_VIEWS = files("pact_proxy.views")
+_STYLES = ("base.css", "chart.css", "compare.css")
+_SCRIPTS = ("dom.js", "chart.js", "compare.js", "report.js")
+
+
+def render_report(
+    headline: str, table: list[list[str]], notes: list[str], data: dict[str, Any]
+) -> str:
+    style, script = _joined(_STYLES), _joined(_SCRIPTS)
+    template = Template((_VIEWS / "report.html").read_text("utf-8"), autoescape=True)
+    policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
+    page: str = template.render(
+        headline=headline,
+        table=table,
+        notes=notes,
+        data=data,
+        style=style,
+        script=script,
+        security_policy=policy,
+    )
+    return page
+
+
+def _joined(names: tuple[str, ...]) -> str:
+    return "\n".join((_VIEWS / "assets" / name).read_text("utf-8") for name in names)
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
