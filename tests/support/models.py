@@ -19,17 +19,22 @@ MODELS = {
     "agent-window": "openai/agent-window",  # room for a real agent's prompt and tools
     "unpriced": "openai/unpriced",
     "with-fallback": "openai/gpt-4.1",
+    "house-model": "deepseek/deepseek-reasoner",  # a name that tells nothing of its provider
 }
+# One name for several deployments, and a second name for one of the names above.
+MIXED = [("mixed", "openai/gpt-4.1"), ("mixed", "deepseek/deepseek-reasoner")]
+GROUP_ALIASES = {"nickname": "small-window"}
 
 
 def litellm_config(provider_url: str) -> dict[str, Any]:
     return {
-        "model_list": [_deployment(name, model, provider_url) for name, model in MODELS.items()],
+        "model_list": [_deployment(*named, provider_url) for named in [*MODELS.items(), *MIXED]],
         # A retry or a cooldown would hide a refusal, or carry it into the next test.
         "router_settings": {
             "num_retries": 0,
             "disable_cooldowns": True,
             "fallbacks": [{"with-fallback": ["small-window"]}],
+            "model_group_alias": dict(GROUP_ALIASES),
         },
         "litellm_settings": {},
     }

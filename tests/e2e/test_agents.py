@@ -1,0 +1,105 @@
+"""Real agents fix a bug through the real proxy. Only the model is scripted."""
+
+import json
+
+import pytest
+
+from pact_proxy.core.summary import INSTRUCTION
+from tests.e2e.agents import scenario
+from tests.e2e.agents.drivers import Mini, OpenHands
+from tests.support.tap import Tap
+
+AGENTS = {
+    "mini-tools": Mini(),
+    "mini-text": Mini(text_actions=True),
+    "openhands-tools": OpenHands(),
+    "openhands-text": OpenHands(text_actions=True),
+}
+
+
+@pytest.fixture
+def repository(tmp_path):
+    return scenario.make_repository(tmp_path / "repository")
+
+
+def run(name, steps, policy, model, repository, proxy, provider):
+    """Returns the model's replies, and what the agent sent to the proxy."""
+    agent = AGENTS[name]
+    replies = [agent.act(step.prose, step.command) for step in steps]
+    provider.say(*replies, agent.finish())
+    key = proxy.issue_key(f"{name}-{policy}", policy)
+    assert not scenario.is_fixed(repository)
+    with Tap(proxy.url) as tap:
+        agent.run(repository, scenario.TASK, tap.url, key, model)
+    assert scenario.is_fixed(repository)
+    assert provider.refusals == []
+    # One request a step: no retry, no format error, and no call by the agent's own condenser.
+    assert len(tap.posts) == len(provider.requests) == len(steps) + 1
+    for post in tap.posts:
+        assert post.response.headers["x-pact-policy"] == policy
+        assert "x-pact-skipped" not in post.response.headers
+    return replies, tap.posts
+
+
+def text_of(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def plain(message):
+    """All that a model reads of a message."""
+    calls = [
+        (call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+        for call in message.get("tool_calls") or []
+    ]
+    return message["role"], text_of(message), calls or message.get("tool_call_id")
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_under_pact_the_model_receives_records_and_actions(name, repository, proxy, provider):
+    agent = AGENTS[name]
+    replies, posts = run(name, scenario.FIX, "pact", "agent-window", repository, proxy, provider)
+
+    system, task, *turns = posts[-1].body["messages"]
+    outputs = [text_of(message) for message in turns[1::2]]
+    assert scenario.TASK in text_of(task)
+    assert "FAILED: total is 3, not 5" in outputs[0]
+    assert "all checks pass" in outputs[-1]
+    expected = [
+        ("system", f"{text_of(system)}\n\n{INSTRUCTION}", None),
+        ("user", text_of(task), None),
+    ]
+    for step, reply, output in zip(scenario.FIX, replies, outputs, strict=True):
+        if agent.text_actions:
+            said = f"{step.record}\n\n{agent.text_action(step.command)}"
+            expected += [("assistant", said, None), ("user", output, None)]
+        else:
+            (call,) = reply.calls
+            made = [(call.id, call.name, call.arguments)]
+            expected += [("assistant", step.record, made), ("tool", output, call.id)]
+    for turn, (request, post) in enumerate(zip(provider.requests, posts, strict=True)):
+        assert [plain(message) for message in request.history] == expected[: 2 + 2 * turn]
+        assert request.body.get("tools") == post.body.get("tools")
+    # The agent's own history stays whole.
+    for step, message in zip(scenario.FIX, turns[::2], strict=True):
+        assert step.prose in text_of(message)
+
+
+@pytest.mark.parametrize("name", ["mini-tools", "mini-text", "openhands-tools"])
+def test_under_balanced_a_run_outgrows_the_window_and_finishes(name, repository, proxy, provider):
+    steps = [*scenario.add_long_detour(repository), *scenario.FIX]
+    _, posts = run(name, steps, "balanced", "agent-window", repository, proxy, provider)
+
+    held, received = posts[-1].body["messages"], provider.last.history
+    # The agent dropped and shortened nothing by itself.
+    assert len(held) == 2 + 2 * len(steps)
+    for post in posts:
+        assert post.body["messages"] == held[: len(post.body["messages"])]
+    assert text_of(received[3]).startswith("[Folded ")
+    assert steps[0].command in text_of(received[3])
+    assert text_of(received[1]) == text_of(held[1])
+    assert text_of(received[-1]) == text_of(held[-1])
+
+    whole = proxy.http.post(posts[-1].path, json=posts[-1].body, headers={"x-pact-policy": "off"})
+    assert whole.status_code == 400
+    assert "maximum context length is 32768 tokens" in whole.json()["error"]["message"]
