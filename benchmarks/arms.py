@@ -1,0 +1,63 @@
+"""The two proxies that are compared: `pact-proxy serve` and stock LiteLLM, on one upstream."""
+
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from benchmarks.workload import MODEL
+from tests.support.process import ServerProcess, clean_environment, free_port
+from tests.support.proxy import Proxy, pact_serve, stock_litellm
+from tests.support.redis_server import RedisServer
+
+
+class Upstream(ServerProcess):
+    def __init__(self, folder: Path) -> None:
+        self.port = free_port()
+        command = [sys.executable, str(Path(__file__).with_name("upstream.py")), str(self.port)]
+        super().__init__(command, folder, clean_environment())
+
+    def answers(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@contextmanager
+def both_proxies(redis: bool = False) -> Iterator[tuple[Proxy, Proxy]]:
+    """Ours, with its default policy and its store on, and then LiteLLM's."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        upstream = stack.enter_context(Upstream(folder / "upstream"))
+        env = {}
+        if redis:
+            store = RedisServer(folder / "redis", "--appendfsync", "everysec")
+            env["PACT_REDIS_URL"] = stack.enter_context(store).url
+        base = f"http://127.0.0.1:{upstream.port}/v1"
+        params = {"model": f"openai/{MODEL}", "api_base": base, "api_key": "none", "max_retries": 0}
+        config = {
+            "model_list": [{"model_name": MODEL, "litellm_params": params}],
+            "router_settings": {"num_retries": 0},
+        }
+        ours = pact_serve(folder / "pact", config, env=env)
+        stock = stock_litellm(folder / "stock", config, hook=False)
+        for proxy in (ours, stock):
+            stack.callback(proxy.start().stop)
+        yield ours.wait(), stock.wait()
+
+
+def cpu_seconds(proxy: Proxy) -> float:
+    times = _process(proxy).cpu_times()
+    return float(times.user + times.system)
+
+
+def resident_megabytes(proxy: Proxy) -> float:
+    return float(_process(proxy).memory_info().rss / 1e6)
+
+
+def _process(proxy: Proxy) -> psutil.Process:
+    assert proxy.process
+    return psutil.Process(proxy.process.pid)
