@@ -1,0 +1,35 @@
+{{- /* What values.schema.json cannot say, or cannot say clearly. */ -}}
+{{- $presets := list "off" "observe" "pact" "append-only" "balanced" "max" }}
+{{- $known := concat $presets (keys .Values.policies | sortAlpha) }}
+{{- $policy := include "pact.policyName" .Values.policy }}
+{{- if not (has $policy $known) }}
+{{- fail (printf "policy: unknown name %q; choose from %s" $policy (join ", " $known)) }}
+{{- end }}
+{{- range $name, $_ := .Values.policies }}
+{{- if has $name $presets }}
+{{- fail (printf "policies.%s: a preset has this name; choose another and set `extends`" $name) }}
+{{- end }}
+{{- end }}
+
+{{- if hasKey .Values.litellm "model_list" }}
+{{- fail "litellm.model_list: list the models under `models`" }}
+{{- end }}
+{{- if hasKey (.Values.litellm.general_settings | default dict) "master_key" }}
+{{- fail "litellm.general_settings.master_key: put the key in a Secret and set `existingSecret`" }}
+{{- end }}
+
+{{- $ours := list "LITELLM_MASTER_KEY" "HYLAT_TOKEN" "PACT_DRAIN_SECONDS" "PACT_HOME" "PACT_METRICS_TOKEN" "PACT_POLICIES" "PACT_POLICY" "PACT_REDIS_PASSWORD" "PACT_REDIS_URL" "PACT_RETENTION_DAYS" }}
+{{- range $name, $_ := .Values.env }}
+{{- if hasPrefix "REDIS_" $name }}
+{{- fail (printf "env.%s: LiteLLM would take it for its rate limits; set `redis.external` instead" $name) }}
+{{- else if has $name $ours }}
+{{- fail (printf "env.%s: the chart sets this from its own values" $name) }}
+{{- end }}
+{{- end }}
+
+{{- if regexMatch "^[a-z]+://[^/@]*:.*@" .Values.redis.external.url }}
+{{- fail "redis.external.url: leave the password out, and set `redis.external.passwordSecret`" }}
+{{- end }}
+{{- if gt (int .Values.autoscaling.minReplicas) (int .Values.autoscaling.maxReplicas) }}
+{{- fail "autoscaling.minReplicas: must not exceed maxReplicas" }}
+{{- end }}
