@@ -1,0 +1,54 @@
+"""Loads a Hugging Face causal model, and tells it from any other."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from hylat_bridge.errors import InputError
+
+
+class Identity(BaseModel):
+    name: str
+    revision: str | None
+    fingerprint: str
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def load_backbone(
+    name: str, device: torch.device, revision: str | None = None
+) -> tuple[Any, Any, Identity]:
+    """The model, its tokenizer and its identity, from a hub name or a folder."""
+    half = device.type == "cuda" and torch.cuda.is_bf16_supported()
+    try:
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            name, revision=revision, dtype=torch.bfloat16 if half else torch.float32
+        )
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load the backbone {name}: {error}") from error
+    layers = DynamicCache(config=model.config).layers
+    if any(type(layer) not in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers):
+        raise InputError(f"{name} has recurrent layers; the backbone must use attention only")
+    # cuDNN plans its attention anew for every sequence length, which costs more than a step.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    identity = Identity(
+        name=str(Path(name).resolve()) if Path(name).is_dir() else name,
+        revision=getattr(model.config, "_commit_hash", None),
+        fingerprint=_fingerprint(model),
+    )
+    return model.to(device).eval().requires_grad_(False), tokenizer, identity
+
+
+def _fingerprint(model: Any) -> str:
+    """A hash of the embedding space that latents live in. It is the same in fp32 and bf16."""
+    table = model.get_input_embeddings().weight.detach()
+    sample = table[:: max(1, len(table) // 1024)].to(torch.bfloat16).contiguous()
+    return hashlib.sha256(sample.view(torch.int16).numpy().tobytes()).hexdigest()[:16]

@@ -1,0 +1,97 @@
+"""The `hylat-bridge` command. Torch is imported only once a command runs."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hylat_bridge.errors import InputError
+
+EXISTING = click.Path(exists=True, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+POSITIVE = click.IntRange(min=1)
+EXTRA = {"torch", "transformers", "peft", "accelerate", "safetensors"}
+
+adapter_option = click.option("--adapter", type=FOLDER, required=True, help="A trained adapter.")
+backbone_option = click.option("--backbone", help="A Hugging Face model's name or folder.")
+specialist_option = click.option("--specialist", metavar="MODULE:FACTORY", help="For state tokens.")
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:
+            if error.name not in EXTRA:
+                raise
+            hint = 'in the project\'s folder, run: pip install ".[hylat]"'
+            raise click.ClickException(f"{error.name} is not installed: {hint}") from error
+
+
+@click.group(cls=Commands, context_settings={"show_default": True})
+def main() -> None:
+    """Train, serve and evaluate a model that reads and writes latent vectors."""
+
+
+@main.command()
+@click.option("--recipe", default="small", help="small, paper, states, or a TOML file.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@backbone_option
+@click.option("--qa", type=EXISTING, multiple=True, help="A QA file or folder. Repeats.")
+@click.option("--logs", type=EXISTING, multiple=True, help="An agent log or folder. Repeats.")
+@click.option("--text-only", is_flag=True, help="Train the baseline that has no latents.")
+@click.option("--from", "start", type=FOLDER, help="Go on from this adapter.")
+@click.option("--sender", type=FOLDER, help="Learn only to read this other adapter's latents.")
+@specialist_option
+@click.option("--lessons", type=EXISTING, multiple=True, help="Questions on states. Repeats.")
+def train(recipe: str, out: Path, backbone: str | None, **options: Any) -> None:
+    """Train an adapter into the folder --out. The same command resumes after a kill."""
+    from hylat_bridge.training import run
+    from hylat_bridge.training.recipe import load_recipe
+
+    run.train(run.Run(load_recipe(recipe), backbone, **options), out)
+    click.echo(f"Saved the adapter in {out}", err=True)
+
+
+@main.command()
+@adapter_option
+@click.option("--host", default="127.0.0.1")
+@click.option("--port", type=click.IntRange(0, 65535), default=8100)
+@backbone_option
+@specialist_option
+@click.option("--max-batch", type=POSITIVE, default=16, help="Replies decoded together.")
+@click.option("--max-queue", type=POSITIVE, default=64, help="Requests that may wait.")
+@click.option("--cache-mb", type=click.IntRange(min=0), default=1024, help="KV cache to keep.")
+def serve(host: str, port: int, max_batch: int, max_queue: int, cache_mb: int, **what: Any) -> None:
+    """Serve encoding and chat. Clients send HYLAT_TOKEN as their bearer token."""
+    if not (token := os.environ.get("HYLAT_TOKEN", "").strip()):
+        raise click.ClickException("set HYLAT_TOKEN to the token that clients are to send")
+    import uvicorn
+
+    from hylat_bridge.serving.app import create_app
+    from hylat_bridge.serving.engine import Engine
+    from hylat_bridge.serving.service import open_service
+
+    engine = Engine(open_service(**what), max_batch, max_queue, cache_mb << 20)
+    uvicorn.run(create_app(engine, token), host=host, port=port)
+
+
+@main.command("eval")
+@adapter_option
+@backbone_option
+@click.option("--limit", type=POSITIVE, help="At most this many items; in a debate, per source.")
+@click.option("--debate", is_flag=True, help="Run the debate of 3 agents over 2 rounds instead.")
+@click.option("--noise", type=click.FloatRange(min=0), default=0.0, help="Sigma, on the latents.")
+@click.option("--sender", type=FOLDER, help="Read latents that this other adapter wrote.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def evaluate(as_json: bool, **options: Any) -> None:
+    """Measure an adapter on the held-out items in its folder."""
+    from hylat_bridge.evaluation.report import as_text, measure
+
+    figures = measure(**options)
+    click.echo(json.dumps(figures, indent=2) if as_json else as_text(figures))

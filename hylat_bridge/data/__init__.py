@@ -1,0 +1,1 @@
+"""Training examples, and the sources they are built from."""

@@ -1,0 +1,1 @@
+"""Batched generation of text and hybrid replies."""

@@ -1,0 +1,90 @@
+"""One reply in the making: the steps from a prompt to latents and text."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from hylat_bridge.decoding.sampling import Sampler, Sampling
+from hylat_bridge.decoding.text_stream import TextStream
+from hylat_bridge.model import LatentModel
+from hylat_bridge.prompt import Prompt
+from hylat_bridge.specialist.session import Session
+from hylat_bridge.template import PART_SEPARATOR
+
+# Yields the next input, and is sent the hidden state and logits at its last position.
+Steps = Generator[Prompt, tuple[Tensor, Tensor], None]
+
+
+@dataclass(eq=False)
+class Reply:
+    prompt: Prompt
+    sampling: Sampling
+    hybrid: bool = False
+    cache_salt: str = ""
+    session: Session | None = None
+    # Told of the latent block, and then of each piece of text.
+    listener: Callable[[Tensor | str], None] = lambda _: None
+
+    latents: Tensor | None = None
+    text: str = ""
+    ids: list[int] = field(default_factory=list)
+    # For each of the session's consultations, how many of `ids` came before its result.
+    pauses: list[int] = field(default_factory=list)
+    result_tokens: int = 0
+    cached_tokens: int = 0
+    finish_reason: str | None = None
+    cancelled: bool = False
+
+    @property
+    def prompt_tokens(self) -> int:
+        return len(self.prompt) + self.result_tokens
+
+    @property
+    def completion_tokens(self) -> int:
+        return len(self.ids) + (0 if self.latents is None else len(self.latents))
+
+    def steps(self, model: LatentModel) -> Steps:
+        if self.hybrid:
+            logits = yield from self._think(model)
+        else:
+            _, logits = yield self.prompt
+        sample = Sampler(self.sampling, model.device)
+        stream = TextStream(model.template.tokenizer, self.sampling.stop)
+        unanswered = 0
+        while True:
+            self.ids.append(token := sample(logits))
+            if token not in model.stop_tokens:
+                self._say(stream.push(token))
+            ended = token in model.stop_tokens or stream.stopped
+            following = Prompt.of_tokens([token])
+            if not ended and self.session and (answer := self.session(self.text[unanswered:])):
+                self._say(answer[0])
+                following += answer[1]
+                unanswered = len(self.text)
+                self.pauses.append(len(self.ids))
+                self.result_tokens += len(answer[1])
+            full = self.prompt_tokens + self.completion_tokens + 1 >= model.window
+            if ended or full or len(self.ids) >= self.sampling.max_tokens:
+                self._say(stream.flush())
+                self.finish_reason = "stop" if ended else "length"
+                return
+            _, logits = yield following
+
+    def _think(self, model: LatentModel) -> Generator[Prompt, tuple[Tensor, Tensor], Tensor]:
+        head = model.head
+        hidden, _ = yield self.prompt + Prompt.of_latents(head.bot[None])
+        latents = [head(hidden)]
+        while len(latents) < model.k:
+            hidden, _ = yield Prompt.of_latents(latents[-1][None])
+            latents.append(head(hidden))
+        self.latents = head.enclose(torch.stack(latents)[None])[0]
+        self.listener(self.latents)
+        _, logits = yield Prompt.of_latents(self.latents[-2:]) + model.template.text(PART_SEPARATOR)
+        return logits
+
+    def _say(self, text: str) -> None:
+        if text:
+            self.text += text
+            self.listener(text)

@@ -1,0 +1,65 @@
+"""`hylat-bridge eval`: picks the measurement that fits an adapter and the options."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from hylat_bridge.adapter import adapter_id, open_adapter
+from hylat_bridge.data.examples import DEBATE, HELD_OUT, DebateQuestion, HeldOutItem
+from hylat_bridge.data.files import read_rows
+from hylat_bridge.errors import InputError
+from hylat_bridge.evaluation.debate import disturb, run_debate
+from hylat_bridge.evaluation.recall import recall
+from hylat_bridge.evaluation.states import compare_arms
+
+
+@torch.inference_mode()
+def measure(
+    adapter: Path,
+    backbone: str | None = None,
+    limit: int | None = None,
+    debate: bool = False,
+    noise: float = 0.0,
+    sender: Path | None = None,
+) -> dict[str, Any]:
+    model = open_adapter(adapter, backbone)
+    if model.manifest.specialist:
+        if debate or noise or sender:
+            raise InputError("--debate, --noise and --sender do not apply to state tokens")
+        return compare_arms(model, adapter, backbone, limit)
+    if debate:
+        if sender:
+            raise InputError("--sender does not apply to a debate")
+        seen: Counter[str] = Counter()
+        questions = []
+        for question in read_rows(adapter / DEBATE, DebateQuestion):
+            seen[question.source] += 1
+            if limit is None or seen[question.source] <= limit:
+                questions.append(question)
+        return run_debate(model, questions, noise)
+    items = read_rows(adapter / HELD_OUT, HeldOutItem)[:limit]
+    if sender and adapter_id(sender) not in model.manifest.senders:
+        raise InputError(f"{adapter} has not learned to read {sender}: train it with --sender")
+    writer = open_adapter(sender) if sender else model
+    latents = torch.stack(writer.encode_all([writer.span(item.elaboration) for item in items]))
+    if sender:
+        latents = model.translate(adapter_id(sender), latents)
+    generator = torch.Generator().manual_seed(0)
+    latents = torch.stack([disturb(block, noise, generator) for block in latents])
+    return {"items": len(items), **recall(model, items, latents)}
+
+
+def as_text(figures: dict[str, Any], indent: str = "") -> str:
+    def spell(value: Any) -> str:
+        if isinstance(value, list):
+            return " to ".join(map(spell, value))
+        return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    return "\n".join(
+        f"{indent}{name}\n{as_text(value, indent + '  ')}"
+        if isinstance(value, dict)
+        else f"{indent}{name:<16} {spell(value)}"
+        for name, value in figures.items()
+    )

@@ -1,0 +1,140 @@
+"""A causal model that reads and writes latent vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hylat_bridge.context import Context, Output
+from hylat_bridge.errors import InputError
+from hylat_bridge.layers import LatentHead, Projector, StateBridge
+from hylat_bridge.manifest import Bridge, Manifest, Sender
+from hylat_bridge.prompt import LATENT, Prompt, split_shared_text
+from hylat_bridge.template import Template
+
+MAX_SPAN_TOKENS = 2048
+ENCODE_BATCH_TOKENS = 4096
+TRANSLATOR_WIDTH = 512
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The logits for every learned token of a batch, row after row."""
+
+    logits: Tensor
+    labels: Tensor
+    layers: tuple[Tensor, ...]
+
+
+class LatentModel(nn.Module):
+    def __init__(self, backbone: Any, template: Template, manifest: Manifest) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.template = template
+        self.manifest = manifest
+        self.k = manifest.k
+        self.device: torch.device = backbone.device
+        self.head = LatentHead(self._lookup(range(min(4096, len(template.tokenizer)))).detach())
+        self.width = len(self.head.bot)
+        self.translators = nn.ModuleDict()
+        for sender_id, sender in manifest.senders.items():
+            self.add_translator(sender_id, sender)
+        if manifest.specialist:
+            self.add_bridge(manifest.specialist)
+        config = backbone.config.get_text_config()
+        self.window: int = getattr(config, "max_position_embeddings", 2048)
+        declared = backbone.generation_config.eos_token_id
+        self.stop_tokens = {template.end_of_turn, template.tokenizer.eos_token_id}
+        self.stop_tokens.update(declared if isinstance(declared, list) else [declared])
+        self.to(self.device)
+
+    def add_translator(self, sender_id: str, sender: Sender) -> None:
+        self.manifest.senders[sender_id] = sender
+        translator = Projector(sender.k * sender.width, [TRANSLATOR_WIDTH], self.k, self.width)
+        self.translators[sender_id] = translator.to(self.device)
+
+    def add_bridge(self, shape: Bridge) -> None:
+        self.manifest.specialist = shape
+        self.bridge = StateBridge(shape.width, shape.inner, shape.k, self.width).to(self.device)
+
+    def embed(self, prompts: list[Prompt]) -> tuple[Tensor, Tensor]:
+        """Left-padded input vectors, and the mask of those that are not padding."""
+        ids = self._pad([prompt.ids for prompt in prompts], 0)
+        embeds = self.backbone.get_input_embeddings()(ids.clamp(min=0))
+        if latents := [block.to(embeds) for prompt in prompts for block in prompt.latents]:
+            embeds = embeds.masked_scatter((ids == LATENT)[..., None], torch.cat(latents))
+        return embeds, self._pad([(True,) * len(prompt) for prompt in prompts], False)
+
+    def begin(self, prompts: list[Prompt]) -> tuple[Context, list[Prompt]]:
+        """Reads the opening that all prompts share just once. Returns what is left of them."""
+        shared, rests = split_shared_text(prompts)
+        if not shared:
+            return Context.empty(self.backbone, len(prompts)), prompts
+        context = Context.empty(self.backbone, 1)
+        context.feed(*self.embed([shared]))
+        return context.select([0] * len(prompts)), rests
+
+    def think(self, context: Context, prompts: list[Prompt]) -> Tensor:
+        """Writes `<bot>`, k latents and `<eot>` after each prompt.
+
+        The last latent and `<eot>` are not yet in the context.
+        """
+        opening = Prompt.of_latents(self.head.bot[None])
+        output: Output = context.feed(*self.embed([prompt + opening for prompt in prompts]))
+        latents = [self.head(output.hidden[:, -1:])]
+        while len(latents) < self.k:
+            latents.append(self.head(context.feed(latents[-1].to(self.backbone.dtype)).hidden))
+        return self.head.enclose(torch.cat(latents, dim=1))
+
+    def span(self, text: str) -> Prompt:
+        """An elaboration as the encoder reads it."""
+        # The control token takes the first position, which attention uses as a sink.
+        span = Prompt.of_tokens([self.template.end_of_turn]) + self.template.text(text)
+        limit = min(MAX_SPAN_TOKENS, self.window - self.k - 1)
+        if len(span) - 1 > limit:
+            raise InputError(f"a text of {len(span) - 1} tokens is over the limit of {limit}")
+        return span
+
+    def encode(self, spans: list[Prompt]) -> Tensor:
+        """(spans, k + 2, width): what stands in a message in place of each elaboration."""
+        return self.think(Context.empty(self.backbone, len(spans)), spans)
+
+    def encode_all(self, spans: list[Prompt]) -> list[Tensor]:
+        """Any number of spans, in batches of like length."""
+        batches: list[list[int]] = []
+        for index in sorted(range(len(spans)), key=lambda index: -len(spans[index])):
+            longest = len(spans[batches[-1][0]]) if batches else ENCODE_BATCH_TOKENS
+            fits = batches and longest * (len(batches[-1]) + 1) <= ENCODE_BATCH_TOKENS
+            if fits and longest <= 2 * len(spans[index]) + 16:
+                batches[-1].append(index)
+            else:
+                batches.append([index])
+        blocks = {
+            index: block
+            for batch in batches
+            for index, block in zip(batch, self.encode([spans[i] for i in batch]), strict=True)
+        }
+        return [blocks[index] for index in range(len(spans))]
+
+    def state_tokens(self, vectors: Tensor) -> Tensor:
+        return torch.as_tensor(self.bridge(vectors.to(self.device))) * self.head.scale
+
+    def translate(self, sender_id: str, blocks: Tensor) -> Tensor:
+        """Another adapter's latent blocks, as this model's own."""
+        source = blocks[:, 1:-1].flatten(1).to(self.device)
+        return self.head.enclose(self.translators[sender_id](source) * self.head.scale)
+
+    def score(self, context: Context, prompts: list[Prompt], layers: bool = False) -> Scored:
+        learned = self._pad([prompt.learned for prompt in prompts], False)
+        labels = self._pad([prompt.ids for prompt in prompts], 0)[learned]
+        output = context.feed(*self.embed(prompts), logits_at=learned.roll(-1, 1), layers=layers)
+        return Scored(output.logits.float(), labels, output.layers)
+
+    def _lookup(self, ids: range) -> Tensor:
+        return self.embed([Prompt.of_tokens(list(ids))])[0][0]
+
+    def _pad(self, rows: list[tuple[int, ...]], filler: int) -> Tensor:
+        length = max(map(len, rows))
+        padded = [(filler,) * (length - len(row)) + row for row in rows]
+        return torch.tensor(padded, device=self.device)

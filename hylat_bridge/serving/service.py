@@ -1,0 +1,124 @@
+"""Turns a chat request into a reply for the decoder. It runs on the engine's thread."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from hylat_bridge.decoding.reply import Reply
+from hylat_bridge.decoding.sampling import Sampling
+from hylat_bridge.errors import AdapterMismatchError, InputError
+from hylat_bridge.adapter import adapter_id, open_adapter
+from hylat_bridge.manifest import read_manifest
+from hylat_bridge.specialist.interface import load_specialist
+from hylat_bridge.model import LatentModel
+from hylat_bridge.payload import unpack
+from hylat_bridge.serving import tools
+from hylat_bridge.serving.schema import ChatMessage, ChatRequest, LatentPart, TextPart
+from hylat_bridge.specialist.consultant import Consultant
+from hylat_bridge.specialist.markup import restore
+from hylat_bridge.specialist.session import Session
+from hylat_bridge.template import Message, Part
+
+DEFAULT_MAX_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Service:
+    model: LatentModel
+    adapter_id: str
+    consultant: Consultant | None = None
+
+    def reply_to(self, request: ChatRequest) -> Reply:
+        model, offered = self.model, request.offered_tools
+        if request.specialist and not self.consultant:
+            raise InputError("this sidecar has no specialist: start it with --specialist")
+        if request.hybrid and model.manifest.text_only:
+            raise InputError("this adapter was trained on text only, and writes no latents")
+        consultant = self.consultant if request.specialist else None
+        messages = [self._message(message, consultant) for message in request.messages]
+        if offered and not model.template.takes_tools:
+            system = messages.pop(0).parts if messages[0].role == "system" else []
+            messages.insert(0, Message("system", [*system, tools.offer(offered)]))
+        prompt = model.template.render(messages, offered)
+        if (needed := len(prompt) + request.hybrid * (model.k + 3)) >= model.window:
+            # LiteLLM and agents know an overflow by these words.
+            raise InputError(
+                f"This model's maximum context length is {model.window} tokens, "
+                f"and the messages take {needed}"
+            )
+        reply = Reply(prompt, _sampling(request), request.hybrid, request.cache_salt or "")
+        if consultant:
+            told = [text for m in request.messages if m.role != "assistant" for text in _texts(m)]
+            reply.session = Session(model, consultant, consultant.current_state(told))
+        return reply
+
+    def _message(self, message: ChatMessage, consultant: Consultant | None) -> Message:
+        calls = message.tool_calls or []
+        parts: list[Part] = [
+            part.text if isinstance(part, TextPart) else self._latents(part)
+            for part in message.content
+        ]
+        if consultant and message.role == "assistant":
+            text = "\n".join(_texts(message))
+            restored = restore(self.model, consultant, text, [call.id for call in calls])
+            if not isinstance(restored, str):
+                parts = [*(part for part in parts if not isinstance(part, str)), restored]
+        fields: dict[str, Any] = {}
+        functions = [(c.id, c.function.name, _arguments(c.function.arguments)) for c in calls]
+        if not self.model.template.takes_tools:
+            parts += [tools.spell(name, arguments) for _, name, arguments in functions]
+        elif functions:
+            fields["tool_calls"] = [
+                {"id": call_id, "type": "function", "function": {"name": name, "arguments": given}}
+                for call_id, name, given in functions
+            ]
+        elif message.tool_call_id:
+            fields["tool_call_id"] = message.tool_call_id
+        return Message("system" if message.role == "developer" else message.role, parts, fields)
+
+    def _latents(self, part: LatentPart) -> Tensor:
+        if part.adapter is None or part.adapter == self.adapter_id:
+            return unpack(part.data, self.model.width)
+        if not (sender := self.model.manifest.senders.get(part.adapter)):
+            raise AdapterMismatchError(self.adapter_id, part.adapter)
+        block = unpack(part.data, sender.width)
+        if len(block) != sender.k + 2:
+            raise InputError(f"latents of {part.adapter} take {sender.k + 2} tokens")
+        return self.model.translate(part.adapter, block[None])[0]
+
+
+def open_service(
+    adapter: Path, backbone: str | None = None, specialist: str | None = None
+) -> Service:
+    if specialist is None:
+        return Service(open_adapter(adapter, backbone), adapter_id(adapter))
+    if not (bridge := read_manifest(adapter).specialist):
+        raise InputError(f"{adapter} was trained without a specialist")
+    consultant = Consultant(load_specialist(specialist), bridge.width)
+    return Service(open_adapter(adapter, backbone), adapter_id(adapter), consultant)
+
+
+def _texts(message: ChatMessage) -> list[str]:
+    return [part.text for part in message.content if isinstance(part, TextPart)]
+
+
+def _arguments(text: str) -> Any:
+    """Chat templates expect a mapping, but a model may have written anything."""
+    with suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+def _sampling(request: ChatRequest) -> Sampling:
+    return Sampling(
+        max_tokens=request.max_completion_tokens or request.max_tokens or DEFAULT_MAX_TOKENS,
+        temperature=1.0 if request.temperature is None else request.temperature,
+        top_k=request.top_k or 0,
+        top_p=request.top_p or 1.0,
+        seed=request.seed,
+        stop=(request.stop,) if isinstance(request.stop, str) else tuple(request.stop or ()),
+    )

@@ -1,0 +1,124 @@
+"""The optimisation loop, on one device or several."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch import nn
+from tqdm import tqdm
+
+from hylat_bridge.errors import InputError
+from hylat_bridge.training.batches import batches
+from hylat_bridge.training.checkpoint import Checkpoint
+from hylat_bridge.training.objectives import Losses
+from hylat_bridge.training.recipe import Kind, Recipe, Stage
+
+CHECKPOINT_SECONDS = 30.0
+MAX_GRADIENT_NORM = 1.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """One kind of example, how it is scored, and which parameters it may change."""
+
+    pool: Sequence[Any]
+    losses: Callable[[list[Any]], Losses]
+    parameters: list[nn.Parameter]
+
+
+class Trainer:
+    def __init__(
+        self,
+        model: nn.Module,
+        tasks: Mapping[Kind, Task],
+        recipe: Recipe,
+        seed: int,
+        checkpoint: Checkpoint,
+        accelerator: Accelerator,
+    ) -> None:
+        self.model, self.tasks, self.recipe, self.seed = model, tasks, recipe, seed
+        self.checkpoint, self.accelerator = checkpoint, accelerator
+        self.trainable = {name: p for name, p in model.named_parameters() if p.requires_grad}
+
+    def run(self) -> None:
+        saved = self.checkpoint.load()
+        if saved:
+            self.model.load_state_dict(saved["weights"], strict=False)
+        first = saved["stage"] if saved else 0
+        for number, stage in islice(enumerate(self.recipe.stages), first, None):
+            self._run_stage(number, stage, saved if number == first else None)
+
+    def _run_stage(self, number: int, stage: Stage, saved: dict[str, Any] | None) -> None:
+        steps = stage.length({kind: task.pool for kind, task in self.tasks.items()})
+        parameters = list({id(p): p for k in stage.batch for p in self.tasks[k].parameters}.values())
+        changing = set(map(id, parameters))
+        for parameter in self.trainable.values():
+            parameter.requires_grad_(id(parameter) in changing)
+        optimizer = torch.optim.AdamW(parameters, lr=stage.learning_rate, fused=True)
+        if saved:
+            optimizer.load_state_dict(saved["optimizer"])
+        done, saved_at = saved["step"] if saved else 0, time.monotonic()
+        progress = tqdm(
+            islice(self._batches(number, stage), done, steps),
+            desc=stage.name,
+            initial=done,
+            total=steps,
+            mininterval=2,
+            disable=not self.accelerator.is_main_process,
+        )
+        for step, batch in enumerate(progress, done + 1):
+            optimizer.param_groups[0]["lr"] = stage.rate(step, steps, self.recipe.warmup)
+            progress.set_postfix(self._backward(batch), refresh=False)
+            self._sum_gradients(parameters)
+            if not nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM).isfinite():
+                raise InputError(f"{stage.name} diverged at step {step}: lower its learning_rate")
+            optimizer.step()
+            optimizer.zero_grad()
+            due = step == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS
+            if due and self.accelerator.is_main_process:
+                weights = {name: p.detach() for name, p in self.trainable.items()}
+                self.checkpoint.save(
+                    stage=number, step=step, weights=weights, optimizer=optimizer.state_dict()
+                )
+                saved_at = time.monotonic()
+
+    def _batches(self, number: int, stage: Stage) -> Iterator[dict[Kind, list[Any]]]:
+        sources = {
+            kind: batches(self.tasks[kind].pool, size, f"{self.seed}/{number}/{kind}")
+            for kind, size in stage.batch.items()
+        }
+        while True:
+            yield {kind: next(source) for kind, source in sources.items()}
+
+    def _backward(self, batch: dict[Kind, list[Any]]) -> dict[str, float]:
+        """Accumulates this process's share of the batch, and returns its losses."""
+        weights, size = self.recipe.weights.model_dump(), self.recipe.micro_batch
+        processes = self.accelerator.num_processes
+        shown: dict[str, float] = defaultdict(float)
+        for kind, examples in batch.items():
+            mine = examples[self.accelerator.process_index :: processes]
+            for start in range(0, len(mine), size):
+                part = mine[start : start + size]
+                with self.accelerator.autocast():
+                    losses = self.tasks[kind].losses(part)
+                total = sum(weights.get(name, 1) * loss for name, loss in losses.items())
+                self.accelerator.backward(total * len(part) / len(examples))
+                for name, loss in losses.items():
+                    label = name if name == kind else f"{kind}.{name}"
+                    shown[label] += loss.item() * len(part) / len(mine)
+        return shown
+
+    def _sum_gradients(self, parameters: list[nn.Parameter]) -> None:
+        """One exchange per step. DDP expects one forward pass per backward, and a step has many."""
+        if self.accelerator.num_processes == 1:
+            return
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        total = self.accelerator.reduce(torch.cat([g.flatten() for g in gradients]), "sum")
+        shares = total.split([p.numel() for p in parameters])
+        for parameter, gradient in zip(parameters, shares, strict=True):
+            parameter.grad = gradient.view_as(parameter)

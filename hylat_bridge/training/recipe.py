@@ -1,0 +1,101 @@
+"""A training run's settings: a shipped recipe by name, or a TOML file of the same form."""
+
+import math
+import tomllib
+from collections.abc import Mapping, Set, Sized
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from hylat_bridge.data.files import read_text
+from hylat_bridge.errors import InputError, describe
+
+SHIPPED = Path(__file__).with_name("recipes")
+
+Kind = Literal["keywords", "solo", "pair", "encode", "plain", "translate"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Stage(Settings):
+    name: str
+    learning_rate: PositiveFloat
+    batch: dict[Kind, PositiveInt] = Field(min_length=1)
+    steps: PositiveInt | None = None
+    epochs: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _has_one_length(self) -> Self:
+        if (self.steps is None) == (self.epochs is None):
+            raise ValueError("give either steps or epochs")
+        return self
+
+    def length(self, pools: Mapping[Kind, Sized]) -> int:
+        """In steps. Epochs count over the first kind of example in the batch."""
+        kind, size = next(iter(self.batch.items()))
+        return self.steps or math.ceil((self.epochs or 0) * len(pools[kind]) / size)
+
+    def rate(self, step: int, steps: int, warmup: float) -> float:
+        """Linear warm-up, then a cosine. Steps count from 1, and none has a rate of zero."""
+        rising = math.ceil(steps * warmup)
+        if step <= rising:
+            return self.learning_rate * step / rising
+        fallen = (step - rising) / (steps - rising + 1)
+        return self.learning_rate * (1 + math.cos(math.pi * fallen)) / 2
+
+
+class Weights(Settings):
+    hybrid: float = 1
+    text: float = 1
+    align: float = 20
+    encode: float = 1
+    keywords: float = 0.3
+
+
+class Recipe(Settings):
+    backbone: str | None = None
+    notes: bool = False
+    qa_per_file: PositiveInt | None = None
+    k: PositiveInt = 6
+    lora_rank: PositiveInt
+    lora_alpha: PositiveInt
+    warmup: float = Field(default=0.03, ge=0, le=1)
+    micro_batch: PositiveInt = 16
+    weights: Weights = Weights()
+    stages: list[Stage] = Field(min_length=1)
+
+    def restricted_to(self, kinds: Set[Kind]) -> Self:
+        """The stages that this run has examples for. A stage goes when its first kind does."""
+        stages = [
+            stage.model_copy(update={"batch": {k: n for k, n in stage.batch.items() if k in kinds}})
+            for stage in self.stages
+            if next(iter(stage.batch)) in kinds
+        ]
+        if not stages:
+            offered = ", ".join(sorted(kinds)) or "none"
+            raise InputError(f"no stage of the recipe fits this run's training examples: {offered}")
+        return self.model_copy(update={"stages": stages})
+
+
+def load_recipe(name: str) -> Recipe:
+    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+    path = shipped.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"no recipe {name}: give {', '.join(shipped)} or a TOML file")
+    try:
+        return Recipe.model_validate(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error.errors())}") from error

@@ -1,0 +1,106 @@
+"""`hylat-bridge train`: from a recipe and data to an adapter folder."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+
+from hylat_bridge.adapter import adapter_id, new_adapter, open_adapter, save_adapter
+from hylat_bridge.data.examples import DEBATE, HELD_OUT, Corpus
+from hylat_bridge.data.files import write_rows
+from hylat_bridge.data.logs import logs_corpus
+from hylat_bridge.data.notes import notes_corpus
+from hylat_bridge.data.qa import qa_corpus
+from hylat_bridge.errors import InputError
+from hylat_bridge.manifest import MANIFEST, Sender
+from hylat_bridge.model import LatentModel
+from hylat_bridge.training import objectives
+from hylat_bridge.training.checkpoint import Checkpoint
+from hylat_bridge.training.keywords import Keywords
+from hylat_bridge.training.loop import Task, Trainer
+from hylat_bridge.training.recipe import Kind, Recipe
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: Recipe
+    seed: int = 0
+    qa: list[Path] = field(default_factory=list)
+    logs: list[Path] = field(default_factory=list)
+    text_only: bool = False
+    start: Path | None = None
+    sender: Path | None = None
+
+
+def train(run: Run, out: Path) -> None:
+    if (out / MANIFEST).exists():
+        raise InputError(f"{out} already holds a finished adapter: choose another --out")
+    if run.sender and not run.start:
+        raise InputError("--sender needs --from, the adapter that is to read its latents")
+    corpus = _corpus(run)
+    half = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    accelerator = Accelerator(mixed_precision="bf16" if half else "no")
+    torch.manual_seed(run.seed)  # equal on every process, so all start from the same weights
+    model = _model(run, accelerator.device)
+    tasks = _tasks(run, model, corpus)
+    recipe = run.recipe.restricted_to({kind for kind, task in tasks.items() if task.pool})
+    out.mkdir(parents=True, exist_ok=True)
+    sources = [adapter_id(folder) for folder in (run.start, run.sender) if folder]
+    summary = repr((recipe, run.seed, model.manifest, sources, corpus))
+    checkpoint = Checkpoint(out, hashlib.sha256(summary.encode(errors="replace")).hexdigest())
+    Trainer(model, tasks, recipe, run.seed, checkpoint, accelerator).run()
+    if accelerator.is_main_process:
+        write_rows(out / HELD_OUT, corpus.held_out)
+        write_rows(out / DEBATE, corpus.debate)
+        save_adapter(model, out)
+        checkpoint.discard()
+    accelerator.wait_for_everyone()
+    accelerator.end_training()
+
+
+def _corpus(run: Run) -> Corpus:
+    if not (run.recipe.notes or run.qa or run.logs):
+        raise InputError("this recipe has no data of its own: give --qa or --logs")
+    corpus = qa_corpus(run.qa, run.seed, run.recipe.qa_per_file)
+    corpus.extend(logs_corpus(run.logs, run.seed))
+    if run.recipe.notes:
+        corpus.extend(notes_corpus(run.seed))
+    return corpus
+
+
+def _model(run: Run, device: torch.device) -> LatentModel:
+    recipe = run.recipe
+    if run.start:
+        model = open_adapter(run.start, recipe.backbone, device, trainable=True)
+    elif recipe.backbone:
+        model = new_adapter(recipe.backbone, device, recipe.k, recipe.lora_rank, recipe.lora_alpha)
+    else:
+        raise InputError("name a backbone in the recipe, or give --backbone")
+    model.manifest.text_only = run.text_only
+    return model
+
+
+def _tasks(run: Run, model: LatentModel, corpus: Corpus) -> dict[Kind, Task]:
+    if run.sender:
+        sender, sender_id = open_adapter(run.sender, device=model.device), adapter_id(run.sender)
+        name = sender.manifest.backbone.name
+        model.add_translator(sender_id, Sender(backbone=name, k=sender.k, width=sender.width))
+        losses = partial(objectives.translate_losses, model, sender, sender_id)
+        translator = list(model.translators[sender_id].parameters())
+        return {"translate": Task(corpus.readings, losses, translator)}
+    tuned = [p for p in (*model.backbone.parameters(), *model.head.parameters()) if p.requires_grad]
+    generate = partial(objectives.generate_losses, model)
+    plain = partial(objectives.plain_losses, model)
+    keywords = Keywords(model, objectives.spans(corpus.readings))
+    encode = plain if run.text_only else partial(objectives.encode_losses, model, keywords)
+    head_start = partial(objectives.keyword_losses, model, keywords)
+    return {
+        "keywords": Task([] if run.text_only else corpus.readings, head_start, tuned),
+        "solo": Task(corpus.solos, generate, tuned),
+        "pair": Task(corpus.pairs, generate, tuned),
+        "encode": Task(corpus.readings, encode, tuned),
+        "plain": Task(corpus.readings, plain, tuned),
+    }
