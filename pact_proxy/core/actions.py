@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pact_proxy.core.turns import Call
 
-MAX_LABEL = 70
+MAX_LABEL = 48
 
 # Arguments that agents reword on each call without changing what it does.
 _COMMENTARY = {"summary", "description", "security_risk", "justification", "explanation", "timeout"}
@@ -16,6 +16,7 @@ _SUBJECT_KEYS = ("path", "file_path", "filePath", "target_file", "pattern", "que
 _RANGE_KEYS = ("view_range", "offset", "limit")
 _PARAMETER = re.compile(r"<parameter=(\w++)>")
 _LEADING_CD = re.compile(r"cd \S++ && ")
+_PLAIN_PATH = re.compile(r"[\w./-]++")
 _EDIT = re.compile(
     r"^(?:multi|notebook)?(?:edit|write|create|patch|insert|str_replace\b|apply_patch|undo_edit)"
     r"|\bsed -i|\bgit apply|\bapply_patch|\bcat (?:>|<<)|\btee ",
@@ -39,6 +40,8 @@ class Action(NamedTuple):
     @property
     def label(self) -> str:
         first_line = self.subject.partition("\n")[0]
+        if len(first_line) > MAX_LABEL:
+            first_line = " ".join(map(_last_folder_only, first_line.split(" ")))
         if len(first_line) <= MAX_LABEL:
             return first_line
         return f"{first_line[: MAX_LABEL // 3]}…{first_line[-2 * MAX_LABEL // 3 :]}"
@@ -55,6 +58,11 @@ class Action(NamedTuple):
     def only_reads(self) -> bool:
         looks = _VIEW.match(self.subject) or _SEARCH.match(self.subject)
         return bool(looks) and not self.edits and not _SIDE_EFFECT.search(self.subject)
+
+
+def _last_folder_only(word: str) -> str:
+    parts = word.split("/")
+    return "/".join(["…", *parts[-2:]]) if len(parts) > 3 and _PLAIN_PATH.fullmatch(word) else word
 
 
 def from_call(call: Call) -> Action:

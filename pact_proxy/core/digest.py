@@ -10,8 +10,8 @@ from pact_proxy.core.slots import Output
 RECALL_TOOL = "pact_recall"
 MAX_ERRORS = 4
 MAX_LINE = 160
-NAMES_SHARE = 0.12  # of the output's length
-MIN_NAMES, MAX_NAMES = 100, 900  # characters
+NAMES_SHARE = 0.07  # of the output's length
+MIN_NAMES, MAX_NAMES = 100, 600  # characters
 
 
 def reference(output: str) -> str:

@@ -1,10 +1,13 @@
 """The request as it stands during a walk, and the three edits that keep its pointers whole."""
 
+from bisect import bisect_left
 from collections import Counter
 
 from pact_proxy.core import lines, names, tokens
+from pact_proxy.core.actions import Action
 from pact_proxy.core.dedup import Index, Source
 from pact_proxy.core.digest import digest
+from pact_proxy.core.pointers import CALL, Origin
 from pact_proxy.core.slots import Output, Slot
 from pact_proxy.core.turns import Form
 
@@ -22,13 +25,21 @@ class History:
         self._names_of: dict[int, list[str]] = {}
         self._dependants: dict[Source, list[Output]] = {}
         self._orphans: list[Output] = []
+        self._ends: list[int] = []  # turns at which a request ended that is still our prefix
 
     def append(self, slot: Slot) -> None:
+        self._ends.append(slot.index)
         self.slots.append(slot)
         self.forms.append(slot.form())
         self.sizes.append(0)
 
+    def was_an_end(self, turn: int) -> bool:
+        """Whether an earlier request was exactly this one up to `turn`, and so is in the cache."""
+        at = bisect_left(self._ends, turn)
+        return self._ends[at : at + 1] == [turn]
+
     def refresh(self, slot: Slot) -> None:
+        del self._ends[bisect_left(self._ends, slot.index) : -1]
         self.total += slot.size - self.sizes[slot.index]
         self.forms[slot.index], self.sizes[slot.index] = slot.form(), slot.size
 
@@ -37,28 +48,28 @@ class History:
         self._names_of.setdefault(slot.index, []).extend(found)
         self.known.update(found)
 
-    def offer_action(self, slot: Slot, name: str, text: str) -> None:
+    def offer_action(self, slot: Slot, action: Action) -> None:
         """Let later output point to text that an action wrote."""
-        source = Source((slot.index, -1), name, list(lines.split(text)))
+        source = Source(Origin(slot.index, CALL, action.label), list(lines.split(action.body)))
         slot.sources.append(source)
         self._index.add(source)
 
     def deduplicate(self, output: Output) -> None:
         split = lines.split(output.original)
-        order = output.slot.index, output.position
+        origin = Origin(output.slot.index, output.position, output.action.label)
         standing: list[lines.Line | None] = list(split)
         text, output.points_to = "\n".join(line.shown for line in split), []
         if not output.whole:
             kept = {row for note in output.instructions for row in note.split("\n")}
             needs_numbers = not output.action.edits
             text, standing, output.points_to = self._index.deduplicate(
-                split, order, kept, needs_numbers
+                split, origin, kept, needs_numbers
             )
         for source in output.points_to:
             self._dependants.setdefault(source, []).append(output)
         if text.strip() and (text != output.original or output.source):
             output.slot.set_text(output.position, text, tokens.count(text))
-        output.source = Source(order, f"the output of `{output.action.label}`", standing)
+        output.source = Source(origin, standing)
         self._index.add(output.source)
 
     def fold(self, output: Output, only_if_smaller: int) -> None:

@@ -25,6 +25,8 @@ class LoopGuard:
         self._seen.add(output.action.signature)
         if output.points_to:
             self._answered_by_pointer.add(output.action.signature)
+        else:
+            self._answered_by_pointer.discard(output.action.signature)
         if output.action.edits:
             self._edit_failed = output.outcome.failed
         elif output.action.views:

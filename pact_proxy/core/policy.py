@@ -26,7 +26,7 @@ class Policy(BaseModel):
     keep_reasoning: bool = False
     deduplicate: bool = True
     fold: Literal["never", "when-it-pays", "early"] = "when-it-pays"
-    keep_code_turns: int = Field(default=6, ge=1, le=10_000)
+    keep_code_turns: int = Field(default=4, ge=1, le=10_000)
     keep_output_turns: int = Field(default=1, ge=1, le=10_000)
     collapse_after_turns: int | None = Field(default=None, ge=1, le=10_000)
     protect_tools: tuple[Pattern, ...] = Field(default=(), max_length=100)

@@ -5,42 +5,61 @@ price of writing everything after it to the cache again. Nobody knows how long a
 so, as when renting skis, we pay rent until it has come to a good part of the price, then buy.
 """
 
+from collections import Counter
+
 from pact_proxy.core.history import History
 from pact_proxy.core.profile import Profile
 
 MARKER_LOOKBACK = 20  # content blocks that Claude searches behind a cache marker
-RENT_SHARE = {"when-it-pays": 0.6, "early": 0.4}
 MIN_BATCH = 1000  # tokens; less is not worth changing what the model has seen
+MAX_STARTS = 64  # turns tried as the start of a fold, besides the oldest
 
 
 class Rent:
     def __init__(self, history: History, profile: Profile, share: float) -> None:
         self._history, self._profile, self._share = history, profile, share
-        self._paid = 0.0
+        self._stale: Counter[int] = Counter()  # tokens, by turn
+        self._waited: Counter[int] = Counter()  # tokens times requests, by turn
 
-    def pays_to_drop(self, stale_tokens: int, first_turn: int) -> bool:
-        """Charge one request's rent, and say whether to change the request from `first_turn` on."""
-        self._paid += stale_tokens * self._profile.cache_read
-        if stale_tokens < MIN_BATCH:
-            return False
-        # The newest turn is written to the cache either way.
-        rewritten = sum(self._history.sizes[self._first_miss(first_turn) : -1]) - stale_tokens
-        price = rewritten * (self._profile.cache_write - self._profile.cache_read)
-        return self._paid >= self._share * price
+    def add(self, turn: int, stale_tokens: int) -> None:
+        self._stale[turn] += stale_tokens
 
-    def reset(self) -> None:
-        self._paid = 0.0
+    def clear(self, from_turn: int = 0) -> None:
+        for turn in [turn for turn in self._stale if turn >= from_turn]:
+            del self._stale[turn], self._waited[turn]
+
+    def charge(self) -> int | None:
+        """Charge one request's rent. Gives the earliest turn from which a change pays, if any."""
+        self._waited.update(self._stale)
+        if len(self._stale) > MAX_STARTS:  # the two oldest go on as one, so that this stays quick
+            oldest, second = sorted(self._stale)[:2]
+            self._stale[oldest] += self._stale.pop(second)
+            self._waited[oldest] += self._waited.pop(second)
+        start, stale, waited = None, 0, 0
+        read, write = self._profile.cache_read, self._profile.cache_write
+        for turn in sorted(self._stale, reverse=True):
+            stale, waited = stale + self._stale[turn], waited + self._waited[turn]
+            if stale >= MIN_BATCH:
+                # The newest turn is written to the cache either way.
+                rewritten = sum(self._history.sizes[self._first_miss(turn) : -1]) - stale
+                if waited * read >= self._share * rewritten * (write - read):
+                    start = turn
+        return start
 
     def _first_miss(self, first_turn: int) -> int:
         """Agents mark the newest message and the prompt. Where they put the markers this time
         must not matter, because they move them."""
         if not self._profile.rules.marker_cache:
             return first_turn
-        blocks = 0
-        for slot in self._history.slots[: max(first_turn - 1, 0) : -1][:MARKER_LOOKBACK]:
-            speech = slot.turn.speech
-            if speech and not slot.collapsed:
+        blocks, slots = 0, self._history.slots
+        for at in range(len(slots) - 1, 0, -1)[:MARKER_LOOKBACK]:
+            speech = slots[at].turn.speech
+            if speech and not slots[at].collapsed:
                 signed = speech.signed_reasoning is not None
-                blocks += bool(slot.speech.text) + signed + len(speech.calls)
-                blocks += len(slot.turn.entries)
-        return first_turn if blocks < MARKER_LOOKBACK else min(first_turn, 1)
+                blocks += bool(slots[at].speech.text) + signed + len(speech.calls)
+                blocks += len(slots[at].turn.entries)
+            if blocks >= MARKER_LOOKBACK:
+                break
+            if at <= first_turn and self._history.was_an_end(at - 1):
+                return at
+        return min(first_turn, 1)

@@ -1,14 +1,16 @@
 """A turn's record: its summary block or, where it has none, a sentence or two of its own."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 
+from pact_proxy.core import names
 from pact_proxy.core.grammars.base import Grammar
 from pact_proxy.core.summary import find_block
 from pact_proxy.core.turns import Speech
 
 MAX_SENTENCE = 300
-MAX_RECORD = 240  # for two sentences together
+MAX_RECORD = 160  # for two sentences together
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?<!e\.g\.)(?<!i\.e\.)\s++(?![a-z])|(?<=[。！？])|\n")  # noqa: RUF001
 _LIST_ITEM = re.compile(r"(?:[-*•]|\d++[.)])\s")
@@ -44,13 +46,15 @@ def take_apart(text: str, grammar: Grammar | None) -> Parts:
     return Parts(thinking, text.strip(), block, action)
 
 
-def record_of(parts: Parts, reasoning: str = "") -> str:
-    """`reasoning` supplies the sentence for a turn that has no prose."""
+def record_of(parts: Parts, reasoning: str = "", known: Container[str] | None = None) -> str:
+    """`reasoning` supplies the sentence for a turn that has no prose. `known` has the names
+    that stand elsewhere in the request."""
     if parts.block:
         return parts.block
     label = _LABEL.match(parts.prose)  # part of the agent's format, which the model should keep
     prose = parts.prose[label.end() :] if label else parts.prose
-    record = _own_sentences(prose or reasoning.replace("<think>", "").replace("</think>", ""))
+    prose = prose or reasoning.replace("<think>", "").replace("</think>", "")
+    record = _own_sentences(prose, known)
     return label[1] + record if label and record else record
 
 
@@ -64,8 +68,9 @@ def shareable_record(speech: Speech, grammar: Grammar | None) -> str:
     return record_of(spoken_parts(speech, grammar))
 
 
-def _own_sentences(prose: str) -> str:
-    """The last sentence, which says what comes next, after the one that says what was found."""
+def _own_sentences(prose: str, known: Container[str] | None) -> str:
+    """The last sentence, which says what comes next, after one that coins a name or, failing
+    that, says what was found."""
     outside_fences = "\n".join(prose.split("```")[::2])
     sentences = [s.strip() for s in _SENTENCE_END.split(outside_fences)]
     sentences = [s for s in sentences if any(map(str.isalpha, s)) and not s.startswith("<")]
@@ -75,7 +80,14 @@ def _own_sentences(prose: str) -> str:
     last = sentences.pop()
     if len(last) > MAX_SENTENCE:
         return last[:MAX_SENTENCE].rsplit(" ", 1)[0]
-    room = MAX_RECORD - len(last)
-    findings = (s for s in reversed(sentences) if len(s) <= room and _FINDING.search(s))
-    finding = next((s for s in findings if s != last and not s.endswith(":")), None)
-    return f"{finding} {last}" if finding else last
+    earlier = [s for s in reversed(sentences) if s != last and not s.endswith(":")]
+    coining = (s for s in earlier if len(s) <= MAX_SENTENCE and _coins_a_name(s, last, known))
+    findings = (s for s in earlier if len(s) + len(last) <= MAX_RECORD and _FINDING.search(s))
+    first = next(coining, None) or next(findings, None)
+    return f"{first} {last}" if first else last
+
+
+def _coins_a_name(sentence: str, last: str, known: Container[str] | None) -> bool:
+    if known is None:
+        return False
+    return any(name not in last for name in names.worth_keeping(sentence, known, MAX_SENTENCE))

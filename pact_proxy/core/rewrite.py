@@ -1,5 +1,6 @@
 """Cuts a speech to its record plus its action."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from pact_proxy.core import tokens
@@ -14,11 +15,13 @@ class Cut(NamedTuple):
     size: int  # tokens of the text, and of plain reasoning if it stays
 
 
-def cut(speech: Speech, whole: Cut, parts: Parts, keep_reasoning: bool) -> Cut:
+def cut(
+    speech: Speech, whole: Cut, parts: Parts, keep_reasoning: bool, known: Container[str]
+) -> Cut:
     """`whole` is the speech uncut, and comes back where cutting would not shrink it."""
     signed = speech.signed_reasoning is not None
     reasoning = "" if keep_reasoning or signed else parts.thinking or speech.reasoning
-    record = record_of(parts, reasoning)
+    record = record_of(parts, reasoning, known)
     plan = plan_in(parts.prose)
     pieces = (
         parts.thinking if keep_reasoning else "",

@@ -3,7 +3,7 @@ decision lands where it landed in the last request, on any replica, with no stor
 
 from typing import NamedTuple
 
-from pact_proxy.core import actions, protection, tokens
+from pact_proxy.core import actions, names, protection, tokens
 from pact_proxy.core.asking import Asker
 from pact_proxy.core.digest import RECALL_TOOL
 from pact_proxy.core.folding import Folder
@@ -74,6 +74,7 @@ class Walk:
         self._asker = Asker(policy, self._in_channel)
         self._guard = LoopGuard(self._history.folded_calls)
         self._instructions_seen: set[str] = set()
+        self._seen: set[str] = set()  # every name that the request has held
         self._skipped: dict[str, None] = {}
         self._before = self._history.total
         self._sizes = self._previous_sizes = Sizes()
@@ -89,6 +90,9 @@ class Walk:
         if turn.speech and turn.entries:  # with no entries it is a prefill, for the model to finish
             self._rewrite(slot, turn.speech)
             self._take_outputs(slot)
+        self._seen.update(
+            *map(names.mentioned, [slot.speech.text, *(e.text for e in turn.entries)])
+        )
         if self._folder:
             self._remember_names(slot)
         if turn.peers:
@@ -136,8 +140,9 @@ class Walk:
         if self._keep_reasoning and (speech.reasoning or parts.thinking):
             self._skipped["reasoning-kept"] = None
         whole = slot.speech
-        slot.speech = cut(speech, whole, parts, self._keep_reasoning)
-        slot.record = record_of(parts, parts.thinking or speech.reasoning)
+        self._seen.update(*(names.mentioned(action.body) for action in slot.actions))
+        slot.speech = cut(speech, whole, parts, self._keep_reasoning, self._seen)
+        slot.record = record_of(parts, parts.thinking or speech.reasoning, self._seen)
         slot.pinned = False
         if self._asker.asked:
             self._block_tokens += tokens.count(parts.block)
@@ -155,7 +160,7 @@ class Walk:
         slot.pinned = slot.pinned or self._must_stay(slot)
         if self._policy.deduplicate:
             for action in slot.actions:
-                self._history.offer_action(slot, f"the call `{action.label}`", action.body)
+                self._history.offer_action(slot, action)
         for output in slot.outputs:
             is_plan = protection.is_plan(output.action)
             output.whole = output.protected or is_plan or self._guard.must_arrive_whole(output)
