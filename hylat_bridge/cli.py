@@ -49,12 +49,12 @@ def main() -> None:
 @click.option("--sender", type=FOLDER, help="Learn only to read this other adapter's latents.")
 @specialist_option
 @click.option("--lessons", type=EXISTING, multiple=True, help="Questions on states. Repeats.")
-def train(recipe: str, out: Path, backbone: str | None, **options: Any) -> None:
+def train(recipe: str, out: Path, **options: Any) -> None:
     """Train an adapter into the folder --out. The same command resumes after a kill."""
     from hylat_bridge.training import run
     from hylat_bridge.training.recipe import load_recipe
 
-    run.train(run.Run(load_recipe(recipe), backbone, **options), out)
+    run.train(run.Run(load_recipe(recipe), **options), out)
     click.echo(f"Saved the adapter in {out}", err=True)
 
 

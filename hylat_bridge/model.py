@@ -13,7 +13,7 @@ from hylat_bridge.manifest import Bridge, Manifest, Sender
 from hylat_bridge.prompt import LATENT, Prompt, split_shared_text
 from hylat_bridge.template import Template
 
-MAX_SPAN_TOKENS = 2048
+MAX_SPAN_TOKENS = 8192
 ENCODE_BATCH_TOKENS = 4096
 TRANSLATOR_WIDTH = 512
 

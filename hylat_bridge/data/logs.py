@@ -1,6 +1,7 @@
 """Encode examples from agents' own logs: recover a turn's reasoning, and carry on from it."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
@@ -20,7 +21,7 @@ NAME = re.compile(r"`[^`\n]+`|\b\w+(?:[./_]\w+)+|\b[a-z]+[A-Z]\w+")
 CUE = re.compile(r"\b([A-Za-z]+ [A-Za-z]+) ([a-z]{5,})\b(?![./_]\w)")
 
 
-def logs_corpus(paths: list[Path], seed: int) -> Corpus:
+def logs_corpus(paths: Sequence[Path], seed: int) -> Corpus:
     """A tenth of the conversations is held out; of a lone conversation, a tenth of its turns."""
     rng, corpus = Random(seed), Corpus()
     files = expand(paths, "*.json", "*.jsonl", "*.jsonl.gz", "*.traj")

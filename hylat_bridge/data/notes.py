@@ -40,14 +40,12 @@ ASIDES = (
     "I checked this twice.",
 )
 TASKS = ("Find the bug.", "Why does the build fail?", "Fix the failing test.", "Look into this.")
-RECAP = "List your findings."
-TRAINING_NOTES = 4096
 HELD_OUT_NOTES = 200
 
 Facts = tuple[str, ...]
 
 
-def notes_corpus(seed: int) -> Corpus:
+def notes_corpus(seed: int, count: int) -> Corpus:
     """No combination of facts that is held out occurs in training."""
     rng = Random(seed)
     combinations = list(product(*(topic.values.split() for topic in TOPICS)))
@@ -59,7 +57,7 @@ def notes_corpus(seed: int) -> Corpus:
         corpus.debate.append(
             DebateQuestion(question=f"{note}\n{question}", answer=answer, source="notes")
         )
-    for facts in rng.choices(combinations[HELD_OUT_NOTES:], k=TRAINING_NOTES):
+    for facts in rng.choices(combinations[HELD_OUT_NOTES:], k=count):
         corpus.readings.append(_reading(rng, facts))
         first, second = (_move(rng, facts, topic) for topic in rng.sample(range(len(TOPICS)), 2))
         corpus.solos.append([[first]])
@@ -84,7 +82,7 @@ def _questions(rng: Random, facts: Facts) -> list[tuple[str, str]]:
 
 
 def _reading(rng: Random, facts: Facts) -> Reading:
-    asked = [*rng.sample(_questions(rng, facts), 2), (RECAP, " ".join(facts))]
+    asked = rng.sample(_questions(rng, facts), len(TOPICS))
     aside = " ".join(rng.sample(ASIDES, 3))
     return quiz(rng, rng.choice(TASKS), _note(rng, facts), asked, aside)
 

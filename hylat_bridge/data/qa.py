@@ -1,6 +1,7 @@
 """Examples from question-answering files: a question, an elaboration and an answer per line."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
@@ -29,7 +30,7 @@ class Item(BaseModel):
         return self.question + (f"\nChoices: {'; '.join(self.choices)}" if self.choices else "")
 
 
-def qa_corpus(paths: list[Path], seed: int, per_file: int | None = None) -> Corpus:
+def qa_corpus(paths: Sequence[Path], seed: int, per_file: int | None = None) -> Corpus:
     """Files named `…-test` are held out. If there is none, a tenth of every file is."""
     rng, corpus = Random(seed), Corpus()
     files = expand(paths, "*.jsonl", "*.jsonl.gz")

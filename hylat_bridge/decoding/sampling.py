@@ -24,7 +24,9 @@ class Sampler:
     def __init__(self, settings: Sampling, device: torch.device) -> None:
         self.temperature = settings.temperature
         self.generator = torch.Generator(device)
-        self.generator.manual_seed(self.generator.seed() if settings.seed is None else settings.seed)
+        self.generator.manual_seed(
+            self.generator.seed() if settings.seed is None else settings.seed
+        )
         self.filters: list[Any] = []
         if settings.top_k > 0:
             self.filters.append(TopKLogitsWarper(settings.top_k))

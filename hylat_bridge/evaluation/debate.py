@@ -78,4 +78,6 @@ def disturb(block: Tensor, noise: float, generator: torch.Generator) -> Tensor:
     """Adds Gaussian noise, in units of the latents' RMS, between `<bot>` and `<eot>`."""
     latents = block[1:-1]
     jitter = torch.randn(latents.shape, generator=generator).to(latents)
-    return torch.cat([block[:1], latents + jitter * noise * latents.square().mean().sqrt(), block[-1:]])
+    return torch.cat(
+        [block[:1], latents + jitter * noise * latents.square().mean().sqrt(), block[-1:]]
+    )

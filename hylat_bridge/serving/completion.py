@@ -18,7 +18,6 @@ from hylat_bridge.specialist.markup import id_suffix
 Json = dict[str, Any]
 
 
-
 def error_body(message: str, status: int) -> Json:
     kind = "invalid_request_error" if status < 500 else "server_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": status}}

@@ -1,5 +1,6 @@
 """Draws batches in an order that depends only on the seed, so a resumed run sees the same ones."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from random import Random
@@ -15,7 +16,7 @@ def batches(pool: Sequence[Any], size: int, seed: str) -> Iterator[list[Any]]:
     rng = Random(seed)
     examples = _epochs(pool, rng)
     while True:
-        window = sorted(islice(examples, size * max(1, SORTING_WINDOW // size)), key=_shape)
+        window = _sorted(list(islice(examples, size * max(1, SORTING_WINDOW // size))), size)
         starts = list(range(0, len(window), size))
         rng.shuffle(starts)
         yield from (window[start : start + size] for start in starts)
@@ -26,7 +27,17 @@ def _epochs(pool: Sequence[Any], rng: Random) -> Iterator[Any]:
         yield from rng.sample(pool, len(pool))
 
 
-def _shape(example: Any) -> tuple[str, int]:
+def _sorted(examples: list[Any], size: int) -> list[Any]:
+    """By length, within each opening that is common enough to fill a batch."""
+    counts = Counter(map(_opening, examples))
+
+    def shape(example: Any) -> tuple[str, int]:
+        opening = _opening(example)
+        return opening if counts[opening] >= size else "", len(repr(example))
+
+    return sorted(examples, key=shape)
+
+
+def _opening(example: Any) -> str:
     first = example[0] if isinstance(example, list) else None
-    system = first.content[0].text if isinstance(first, Turn) and first.role == "system" else ""
-    return system, len(repr(example))
+    return first.content[0].text if isinstance(first, Turn) and first.content else ""

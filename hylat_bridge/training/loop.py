@@ -55,7 +55,9 @@ class Trainer:
 
     def _run_stage(self, number: int, stage: Stage, saved: dict[str, Any] | None) -> None:
         steps = stage.length({kind: task.pool for kind, task in self.tasks.items()})
-        parameters = list({id(p): p for k in stage.batch for p in self.tasks[k].parameters}.values())
+        parameters = list(
+            {id(p): p for k in stage.batch for p in self.tasks[k].parameters}.values()
+        )
         changing = set(map(id, parameters))
         for parameter in self.trainable.values():
             parameter.requires_grad_(id(parameter) in changing)

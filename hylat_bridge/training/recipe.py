@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -65,7 +66,7 @@ class Weights(Settings):
 
 class Recipe(Settings):
     backbone: str | None = None
-    notes: bool = False
+    notes: NonNegativeInt = 0
     qa_per_file: PositiveInt | None = None
     k: PositiveInt = 6
     lora_rank: PositiveInt

@@ -1,7 +1,8 @@
 """`hylat-bridge train`: from a recipe and data to an adapter folder."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -28,8 +29,9 @@ from hylat_bridge.training.recipe import Kind, Recipe
 class Run:
     recipe: Recipe
     seed: int = 0
-    qa: list[Path] = field(default_factory=list)
-    logs: list[Path] = field(default_factory=list)
+    backbone: str | None = None
+    qa: Sequence[Path] = ()
+    logs: Sequence[Path] = ()
     text_only: bool = False
     start: Path | None = None
     sender: Path | None = None
@@ -67,16 +69,16 @@ def _corpus(run: Run) -> Corpus:
     corpus = qa_corpus(run.qa, run.seed, run.recipe.qa_per_file)
     corpus.extend(logs_corpus(run.logs, run.seed))
     if run.recipe.notes:
-        corpus.extend(notes_corpus(run.seed))
+        corpus.extend(notes_corpus(run.seed, run.recipe.notes))
     return corpus
 
 
 def _model(run: Run, device: torch.device) -> LatentModel:
     recipe = run.recipe
     if run.start:
-        model = open_adapter(run.start, recipe.backbone, device, trainable=True)
-    elif recipe.backbone:
-        model = new_adapter(recipe.backbone, device, recipe.k, recipe.lora_rank, recipe.lora_alpha)
+        model = open_adapter(run.start, run.backbone, device, trainable=True)
+    elif backbone := run.backbone or recipe.backbone:
+        model = new_adapter(backbone, device, recipe.k, recipe.lora_rank, recipe.lora_alpha)
     else:
         raise InputError("name a backbone in the recipe, or give --backbone")
     model.manifest.text_only = run.text_only
