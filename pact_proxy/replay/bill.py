@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pact_proxy.core.policy import Policy
 from pact_proxy.core.profile import Profile
 
 
@@ -23,11 +22,9 @@ class Bill(NamedTuple):
     whole: float
 
 
-def bill_of(usages: Sequence[Usage], profile: Profile, policy: Policy) -> Bill:
+def bill_of(usages: Sequence[Usage], profile: Profile) -> Bill:
     tokens, cached, output = map(sum, zip(*usages, strict=True))
-    read = profile.cache_read if policy.cache_read_price is None else policy.cache_read_price
-    write = policy.cache_write_price or profile.cache_write
-    input_cost = read * cached + write * (tokens - cached)
+    input_cost = profile.cache_read * cached + profile.cache_write * (tokens - cached)
     return Bill(tokens, input_cost, input_cost + profile.output * output)
 
 

@@ -37,16 +37,17 @@ def replay(
     request bodies or message lists, or a folder of these. Gzip is read too.
     """
     # Imported here, so that other commands and --help start quickly.
-    from pact_proxy.core.policy import PolicyError, named
+    from pact_proxy.core.policy import PolicyError
     from pact_proxy.replay import page, terminal
     from pact_proxy.replay.job import Job
+    from pact_proxy.settings import ConfigError, load_policy
 
     if html and html.is_file() and html.suffix.lower() not in (".html", ".htm"):
         # `--html *.jsonl` takes the first log for the page's name.
         raise click.BadParameter(f"{html} exists and is not a page", param_hint="--html")
     try:
-        job = Job(named(policy), model)
-    except PolicyError as error:
+        job = Job(load_policy(policy), model)
+    except (ConfigError, PolicyError) as error:
         raise click.BadParameter(str(error), param_hint="--policy") from None
     with terminal.progress_bar() as progress:
         job.read(paths, progress)

@@ -14,6 +14,7 @@ MAX_BYTES = 2**29
 MAX_DAMAGED = 100
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".log")
 
+_ROTATED = re.compile(r"(?:\.\d+)?(?:\.gz)?$")  # as in `litellm.log.2.gz`
 _OPENING = r'(?=\{\s*+(?:"|\Z)|\[\s*+[{\[])'
 _NEXT = re.compile(rf"[\s\ufeff]*+{_OPENING}")
 # After other text, a record starts in the first column. An indented brace is inside one.
@@ -23,7 +24,7 @@ _decode = json.JSONDecoder().raw_decode
 
 def logs_in(folder: Path) -> list[Path]:
     """At any depth, with `2.json` before `10.json`."""
-    found = (p for p in folder.rglob("*") if p.name.lower().removesuffix(".gz").endswith(SUFFIXES))
+    found = (p for p in folder.rglob("*") if _ROTATED.sub("", p.name.lower()).endswith(SUFFIXES))
     return sorted(
         (path for path in found if path.is_file() and not path.name.startswith("._")),
         key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)),

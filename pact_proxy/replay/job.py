@@ -10,6 +10,7 @@ from pact_proxy.core.policy import PRESETS, Policy
 from pact_proxy.dialects.base import Json
 from pact_proxy.replay.files import SUFFIXES, logs_in, text_of
 from pact_proxy.replay.log import Log, LogReader
+from pact_proxy.replay.models import profile_for
 from pact_proxy.replay.recorded import Refused
 from pact_proxy.replay.runs import runs_of
 from pact_proxy.replay.simulation import Replayed, simulate
@@ -18,7 +19,7 @@ from pact_proxy.replay.summary import summarise
 
 class Job:
     def __init__(self, policy: Policy, model: str | None) -> None:
-        self._policy, self._model = policy, model
+        self._policy, self._model = policy, (model or "").strip()
         self._logs: list[Log] = []
         self.unreadable: dict[Path, str] = {}
         self.replays: list[Replayed] = []
@@ -43,7 +44,10 @@ class Job:
         runs = runs_of(self._logs)
         steps = len(policies) * sum(len(run.steps) for run in runs)
         tick = partial(progress.advance, progress.add_task("Replaying", total=steps))
-        self.replays = [simulate(run, policies, self._model, tick) for run in runs]
+        for run in runs:
+            model = self._model or run.model
+            profile = profile_for(model, self._policy, is_stand_in=model != run.model)
+            self.replays.append(simulate(run, policies, model, profile, tick))
 
     def problems(self) -> list[str]:
         lines = [f"Cannot read {path}: {cause}" for path, cause in self.unreadable.items()]

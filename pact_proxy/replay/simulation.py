@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from pact_proxy.compactor import Compactor
 from pact_proxy.core.policy import Policy
-from pact_proxy.core.profile import Profile, profile_of
+from pact_proxy.core.profile import Profile
 from pact_proxy.core.summary import find_block
 from pact_proxy.core.turns import UNCHANGED, Form
-from pact_proxy.litellm_data import model_info
 from pact_proxy.replay.bill import Bill, Usage, bill_of
 from pact_proxy.replay.cache import Message, PromptCache, changed, size_of
 from pact_proxy.replay.runs import Run
@@ -31,18 +30,16 @@ class Outcome(NamedTuple):
 class Replayed(NamedTuple):
     run: Run
     model: str
-    price: float  # dollars for one input token, or 0 if the model is not listed
+    profile: Profile
     outcomes: dict[str, Outcome]
 
 
 def simulate(
-    run: Run, policies: Sequence[Policy], model: str | None, tick: Callable[[], None]
+    run: Run, policies: Sequence[Policy], model: str, profile: Profile, tick: Callable[[], None]
 ) -> Replayed:
-    model = model or run.model
-    info = model_info(model)
-    profile, size = profile_of(model, info), cache(size_of)
+    size = cache(size_of)
     outcomes = {policy.name: _outcome(run, policy, profile, size, tick) for policy in policies}
-    return Replayed(run, model, float(info.get("input_cost_per_token") or 0), outcomes)
+    return Replayed(run, model, profile, outcomes)
 
 
 def _outcome(
@@ -82,8 +79,8 @@ def _outcome(
             skipped.update(compaction.skipped)
         tick()
     return Outcome(
-        bill_of(before, profile, policy),
-        bill_of(after, profile, policy),
+        bill_of(before, profile),
+        bill_of(after, profile),
         [usage.input for usage in before],
         [usage.input for usage in after],
         new_forms,

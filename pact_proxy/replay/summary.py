@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from pact_proxy.core.profile import Profile
 from pact_proxy.dialects.base import Json
 from pact_proxy.replay.bill import share_saved, total
 from pact_proxy.replay.simulation import Replayed
@@ -24,7 +23,7 @@ _SKIPPED = {
 
 def summarise(replays: Sequence[Replayed], policy: str, caveats: Sequence[str]) -> Json:
     names = list(replays[0].outcomes)
-    priced = all(replay.price for replay in replays)
+    priced = all(replay.profile.priced for replay in replays)
     chosen = _figures(replays, policy, priced)
     return {
         "version": VERSION,
@@ -38,7 +37,7 @@ def summarise(replays: Sequence[Replayed], policy: str, caveats: Sequence[str]) 
                 "name": replay.run.name,
                 "model": replay.model,
                 "requests": len(replay.run.steps),
-                **_figures([replay], policy, bool(replay.price)),
+                **_figures([replay], policy, replay.profile.priced),
             }
             for replay in replays
         ],
@@ -69,7 +68,7 @@ def _row(name: str, figures: Json, side: str, shares: list[str]) -> list[str]:
 
 def _figures(replays: Sequence[Replayed], policy: str, priced: bool) -> Json:
     # Unless every model has a price, an input token weighs the same in all of them.
-    prices = [replay.price if priced else 1.0 for replay in replays]
+    prices = [replay.profile.input_price if priced else 1.0 for replay in replays]
     outcomes = [replay.outcomes[policy] for replay in replays]
     before = total([outcome.before for outcome in outcomes], prices)
     after = total([outcome.after for outcome in outcomes], prices)
@@ -85,14 +84,16 @@ def _figures(replays: Sequence[Replayed], policy: str, priced: bool) -> Json:
 
 
 def _price_notes(replays: Sequence[Replayed]) -> list[str]:
-    notes, usual = [], Profile()
-    if listed := sorted({replay.model for replay in replays if replay.price}):
-        notes.append(f"Priced from LiteLLM's table: {', '.join(listed)}.")
-    if unlisted := sorted({r.model or "an unnamed model" for r in replays if not r.price}):
+    notes = []
+    if listed := {replay.model for replay in replays if replay.profile.priced}:
+        notes.append(f"Priced from LiteLLM's table: {', '.join(sorted(listed))}.")
+    if unlisted := [replay for replay in replays if not replay.profile.priced]:
+        names = sorted({replay.model or "an unnamed model" for replay in unlisted})
+        usual = unlisted[0].profile
         notes.append(
-            f"No price is listed for {', '.join(unlisted)}. Assumed, as multiples of input: cache "
+            f"No price is listed for {', '.join(names)}. Assumed, as multiples of input: cache "
             f"reads {usual.cache_read:g}, writes {usual.cache_write:g}, output {usual.output:g}. "
-            "Name a model with --model."
+            "For dollars, give --model a name from LiteLLM's table."
         )
     return notes
 

@@ -1,8 +1,8 @@
-"""A finished conversation: `messages`, with optional `id`, `model` and `tools`."""
+"""A finished conversation: `messages`, with optional `id`, `model`, `tools` and `caveat`."""
 
 from collections.abc import Iterator
 
-from pact_proxy.dialects.base import Json
+from pact_proxy.dialects.base import Json, string
 from pact_proxy.replay.recorded import Recorded, dig, transcript
 
 FORMAT = "a list of messages"
@@ -17,4 +17,5 @@ def accepts(record: Json) -> bool:
 
 
 def read(record: Json) -> Iterator[Recorded]:
-    yield transcript(record, record.get("model"))._replace(name=str(record.get("id") or ""))
+    recorded = transcript(record, record.get("model"), string(record.get("caveat")))
+    yield recorded._replace(name=str(record.get("id") or ""))

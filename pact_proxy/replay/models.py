@@ -1,0 +1,24 @@
+"""The prices, window and rules under which a run is replayed."""
+
+import re
+
+from pact_proxy.core.policy import Policy
+from pact_proxy.core.profile import Profile, profile_of
+from pact_proxy.litellm_data import model_info
+
+_SIGNS_REASONING = re.compile(r"claude|gemini|gpt-(?!oss)|\bo\d", re.IGNORECASE)
+
+
+def profile_for(model: str, chosen: Policy, is_stand_in: bool) -> Profile:
+    """A custom policy's prices and window describe the model, so they hold for every row."""
+    profile = profile_of(model, model_info(model))
+    rules, read = profile.rules, chosen.cache_read_price
+    if is_stand_in and _SIGNS_REASONING.search(model):
+        # The recorded model's reasoning may be plain text. This one's could not be dropped.
+        rules = rules._replace(needs_reasoning=True)
+    return profile._replace(
+        rules=rules,
+        cache_read=profile.cache_read if read is None else read,
+        cache_write=chosen.cache_write_price or profile.cache_write,
+        window=chosen.context_window or profile.window,
+    )
