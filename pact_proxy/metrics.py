@@ -1,8 +1,9 @@
 """Prometheus metrics. Labels are policy names and fixed words, never anything a client sends."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 REGISTRY = CollectorRegistry()  # LiteLLM owns the default one
+ProcessCollector(registry=REGISTRY)
 
 
 def _counter(name: str, meaning: str, *labels: str) -> Counter:

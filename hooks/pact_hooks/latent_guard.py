@@ -4,6 +4,7 @@ Nothing here fails open.
 """
 
 from typing import Any
+from uuid import uuid4
 
 from fastapi import HTTPException
 from litellm.exceptions import BadRequestError
@@ -11,6 +12,8 @@ from litellm.proxy import proxy_server
 
 from pact_hooks.arrival import exchange_in
 from pact_hooks.deployments import Deployment, deployments_of
+from pact_proxy.fingerprints import fingerprint
+from pact_proxy.gateway.exchange import Exchange
 from pact_proxy.latents.guard import PART, holds_foreign_latents
 
 _REFUSAL = f"This model takes no {PART} from clients."
@@ -33,3 +36,17 @@ def guard_deployment(call: dict[str, Any], deployment: Deployment) -> None:
         raise BadRequestError(_REFUSAL, deployment.model, "pact-proxy")
     if exchange and ours and deployment.sidecar != exchange.incoming.route.sidecar:
         call["messages"] = exchange.messages_without_latents
+    if deployment.sidecar:
+        _set_our_fields(call, exchange)
+
+
+def _set_our_fields(call: dict[str, Any], exchange: Exchange | None) -> None:
+    """The key's policy decides on state tokens, and a salt keeps tenants' KV caches apart."""
+    extra = dict(call.get("extra_body") or {})
+    for field in ("state_tokens", "cache_salt"):
+        call.pop(field, None)
+        extra.pop(field, None)
+    extra["cache_salt"] = fingerprint(exchange.incoming.caller.tenant) if exchange else uuid4().hex
+    if exchange and exchange.policy.state_tokens:
+        extra["state_tokens"] = True
+    call["extra_body"] = extra

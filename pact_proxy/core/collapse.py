@@ -7,8 +7,8 @@ from pact_proxy.core.history import History
 from pact_proxy.core.outcome import unwrapped
 from pact_proxy.core.slots import Slot
 
-MAX_LOG = 5000  # characters of lines
-MAX_NAMES = 4000  # characters of names
+MAX_LOG = 2500  # characters of lines
+MAX_NAMES = 2000  # characters of names
 MAX_RECORD = 240
 NAMES_PER_OUTPUT = 300
 

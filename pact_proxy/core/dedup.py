@@ -10,7 +10,7 @@ from pact_proxy.core.pointers import Origin
 
 RUN_LINES = 3
 LONG_LINE = 120  # one such line counts as a run: JSON results hold a whole file in one
-MIN_GAIN = 40  # characters that a pointer must save
+MIN_GAIN = 60  # characters that a pointer must save
 MAX_PLACES = 4  # remembered for one key, so that a search takes constant time
 MAX_PERIOD = 12  # lines of a passage that repeats itself
 

@@ -23,6 +23,7 @@ class Folder:
         self._history, self._policy, self._room = history, policy, room
         # Any change to the prefix costs such a model all its thinking since.
         self._for_price = policy.fold == "early" or not profile.rules.binds_thinking
+        self._for_price &= not policy.state_tokens  # an old output may hold the current state
         self._fold_rent = Rent(history, profile, RENT_SHARE[policy.fold])
         self._collapse_rent = Rent(history, profile, COLLAPSE_RENT_SHARE)
         self._log = Log(history, room)

@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
     def __str__(self) -> str:
         if self.exit_code is not None:
             return f"exit {self.exit_code}"
-        return "failed" if self.failed else "no failure reported"
+        return "failed" if self.failed else "no error"
 
 
 def outcome_of(output: str, flagged: bool) -> Outcome:

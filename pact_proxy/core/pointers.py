@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pact_proxy.core.lines import Line
 
-QUOTE = 32
+QUOTE = 28
 CALL = -1  # the position of a turn's actions, which stand before its outputs
 
 

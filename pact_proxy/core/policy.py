@@ -26,7 +26,7 @@ class Policy(BaseModel):
     keep_reasoning: bool = False
     deduplicate: bool = True
     fold: Literal["never", "when-it-pays", "early"] = "when-it-pays"
-    keep_code_turns: int = Field(default=4, ge=1, le=10_000)
+    keep_code_turns: int = Field(default=3, ge=1, le=10_000)
     keep_output_turns: int = Field(default=1, ge=1, le=10_000)
     collapse_after_turns: int | None = Field(default=None, ge=1, le=10_000)
     protect_tools: tuple[Pattern, ...] = Field(default=(), max_length=100)
@@ -48,7 +48,7 @@ PRESETS = {
         Policy(name="pact", summary="always", deduplicate=False, fold="never"),
         Policy(name="append-only", fold="never"),
         Policy(name="balanced"),
-        Policy(name="max", fold="early", keep_code_turns=3, collapse_after_turns=12),
+        Policy(name="max", fold="early", keep_code_turns=2, collapse_after_turns=12),
     )
 }
 

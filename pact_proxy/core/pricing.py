@@ -11,7 +11,7 @@ from pact_proxy.core.history import History
 from pact_proxy.core.profile import Profile
 
 MARKER_LOOKBACK = 20  # content blocks that Claude searches behind a cache marker
-MIN_BATCH = 1000  # tokens; less is not worth changing what the model has seen
+MIN_BATCH = 500  # tokens; less is not worth changing what the model has seen
 MAX_STARTS = 64  # turns tried as the start of a fold, besides the oldest
 
 

@@ -10,14 +10,16 @@ from pact_proxy.core.summary import find_block
 from pact_proxy.core.turns import Speech
 
 MAX_SENTENCE = 300
-MAX_RECORD = 160  # for two sentences together
+MAX_RECORD = 200  # for two sentences together
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?<!e\.g\.)(?<!i\.e\.)\s++(?![a-z])|(?<=[。！？])|\n")  # noqa: RUF001
 _LIST_ITEM = re.compile(r"(?:[-*•]|\d++[.)])\s")
 _FINDING = re.compile(
-    r"\b(?:because|cause[sd]?|bug|issue is|problem is|found|confirm(?:s|ed)|fail(?:s|ed|ing)|"
-    r"pass(?:es|ed)|instead|must|should)\b",
-    re.IGNORECASE,
+    r"\b(?:root cause|caused by|(?:bug|issue|problem) (?:is|was)|found (?:it|the))\b", re.IGNORECASE
+)
+# A specialist's answer, as the sidecar writes it into a reply. It brings its state tokens back.
+_CONSULTATION = re.compile(
+    r'(?:<consult>[^<]*+</consult>)?<result (?:state|imagined)="[^"<]*+">[^<]*+</result>\n?'
 )
 _LABEL = re.compile(r"\s*+(THOUGHT:\s?|DISCUSSION\n)")
 
@@ -29,6 +31,7 @@ class Parts(NamedTuple):
     prose: str
     block: str
     action: str  # for actions written as text
+    consultations: str = ""
 
 
 def take_apart(text: str, grammar: Grammar | None) -> Parts:
@@ -43,7 +46,9 @@ def take_apart(text: str, grammar: Grammar | None) -> Parts:
         action, text = text[slice(*span)], f"{text[: span[0]]}\n{text[span[1] :]}"
     if span := find_block(text):
         block, text = text[slice(*span)], f"{text[: span[0]]}\n{text[span[1] :]}"
-    return Parts(thinking, text.strip(), block, action)
+    consultations = "".join(_CONSULTATION.findall(text))
+    prose = _CONSULTATION.sub("\n", text) if consultations else text
+    return Parts(thinking, prose.strip(), block, action, consultations)
 
 
 def record_of(parts: Parts, reasoning: str = "", known: Container[str] | None = None) -> str:

@@ -25,6 +25,7 @@ def cut(
     plan = plan_in(parts.prose)
     pieces = (
         parts.thinking if keep_reasoning else "",
+        parts.consultations.removesuffix("\n"),
         plan,
         "" if record in plan else record,
         parts.action,

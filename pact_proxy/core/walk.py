@@ -63,6 +63,8 @@ class Walk:
         self.turns: list[Turn] = []
         self._policy, self._profile = policy, profile
         self._keep_reasoning = policy.keep_reasoning or profile.rules.needs_reasoning
+        # The sidecar takes the last state that the request spells out, so none may be hidden.
+        self._deduplicates = policy.deduplicate and not policy.state_tokens
         self._style = opening_style(opening, bool(tools))
         prompts = [tools, *(entry.text for entry in opening.entries if entry.kind == "system")]
         self._history = History(can_recall=any(RECALL_TOOL in prompt for prompt in prompts))
@@ -158,13 +160,13 @@ class Walk:
             outcome = outcome_of(entry.text, entry.failed)
             slot.outputs.append(Output(slot, position, action, outcome, instructions, protected))
         slot.pinned = slot.pinned or self._must_stay(slot)
-        if self._policy.deduplicate:
+        if self._deduplicates:
             for action in slot.actions:
                 self._history.offer_action(slot, action)
         for output in slot.outputs:
             is_plan = protection.is_plan(output.action)
             output.whole = output.protected or is_plan or self._guard.must_arrive_whole(output)
-            if self._policy.deduplicate and not output.protected:
+            if self._deduplicates and not output.protected:
                 self._history.deduplicate(output)
             if self._folder:
                 self._folder.track(output, self._guard.is_reread(output), is_plan)

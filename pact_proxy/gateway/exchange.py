@@ -77,6 +77,9 @@ class Exchange:
         self.receipt = self.receipt._replace(identity=identity, conversation=conversation)
         self._arm = arm_of(identity.root, self.policy.holdout)
         policy = self.policy
+        if policy.state_tokens and not incoming.route.sidecar:
+            policy = policy.model_copy(update={"state_tokens": False})
+            self._skipped.append("latents-not-taken")
         if self._arm == HOLDOUT:
             policy = policy.model_copy(update={"mode": "observe"})
             self._skipped.append("holdout")
