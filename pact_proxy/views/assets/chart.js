@@ -4,9 +4,9 @@
 
 const PLOT = { height: 230, left: 58, right: 14, top: 10, bottom: 24 };
 
-// `series` is [{name, values}], and `labels` names each position. Returns a function that moves
-// the cursor. `pick`, if given, hears of a click or of Enter.
-function drawChart(host, { title, labels, series, bars = false, format = whole, pick }) {
+// `series` is [{name, values, colour?}], and `labels` names each position. Returns a function that
+// moves the cursor. `pick`, if given, hears of a click or of Enter.
+function drawChart(host, { title, labels, series, bars = false, format = whole, tickFormat = brief, pick }) {
   const svg = shape("svg", { height: PLOT.height, tabindex: 0, role: "img", "aria-label": title });
   const caption = element("figcaption", { "aria-live": "polite" });
   const cursor = shape("line", { class: "cursor", y1: PLOT.top, y2: PLOT.height - PLOT.bottom });
@@ -22,7 +22,7 @@ function drawChart(host, { title, labels, series, bars = false, format = whole, 
     current = Math.min(Math.max(at, 0), labels.length - 1);
     filled(cursor, { x1: x(current), x2: x(current) }, []);
     const reading = (line, index) =>
-      element("span", { class: bars ? null : `series-${index}` },
+      element("span", { class: bars ? null : `series-${line.colour ?? index}` },
         `${bars ? "" : "● "}${line.name} `, element("b", {}, format(line.values[current])));
     caption.replaceChildren(element("b", {}, labels[current]), ...series.map(reading));
   }
@@ -36,13 +36,12 @@ function drawChart(host, { title, labels, series, bars = false, format = whole, 
     const axes = shape("g", {},
       ticks.flatMap((tick) => [
         shape("line", { class: "grid", x1: PLOT.left, x2: right, y1: y(tick), y2: y(tick) }),
-        shape("text", { x: PLOT.left - 8, y: y(tick) + 4, "text-anchor": "end" },
-          (format === whole ? brief : format)(tick)),
+        shape("text", { x: PLOT.left - 8, y: y(tick) + 4, "text-anchor": "end" }, tickFormat(tick)),
       ]),
       labels.map((label, at) => at % every === 0 && x(at) < right - 30 &&
         shape("text", { x: x(at), y: PLOT.height - 6, "text-anchor": "middle" }, label)));
-    const marks = series.map((line, index) =>
-      bars ? barsOf(line.values, x, y, Math.min(width * 0.7, 48)) : lineOf(line.values, x, y, index));
+    const marks = series.map(({ values, colour }, index) =>
+      bars ? barsOf(values, x, y, Math.min(width * 0.7, 48)) : lineOf(values, x, y, colour ?? index));
     svg.replaceChildren(axes, ...marks, cursor);
     point(current);
   }
@@ -66,10 +65,10 @@ function drawChart(host, { title, labels, series, bars = false, format = whole, 
   return point;
 }
 
-function lineOf(values, x, y, index) {
+function lineOf(values, x, y, colour) {
   const points = values.map((value, at) => `${x(at).toFixed(1)},${y(value).toFixed(1)}`);
   const dots = values.length <= 40 ? values : [];
-  return shape("g", { class: `series-${index}` },
+  return shape("g", { class: `series-${colour}` },
     shape("polyline", { points: points.join(" ") }),
     dots.map((value, at) => shape("circle", { cx: x(at), cy: y(value), r: 2.5 })));
 }

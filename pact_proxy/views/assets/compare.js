@@ -5,12 +5,13 @@ const TURNS_AT_ONCE = 100;
 const TURNS_OPEN = 3;
 const ENTRY_NAMES = { system: "System", user: "User", result: "Tool result", other: "Attachment" };
 
-function comparison(turns, forms, before, after) {
+// `turns` is [{original, sent}], as the API gives them.
+function comparison(turns, before, after) {
   const share = before ? ` (${percent(Math.abs(1 - after / before))} ${after > before ? "more" : "less"})` : "";
   const heads = element("div", { class: "pair heads" },
     element("div", {}, `From the agent: ${whole(before)} tokens`),
     element("div", {}, `To the model: ${whole(after)} tokens${after === before ? "" : share}`));
-  const edited = forms.flatMap((form, at) => (fateOf(form) === "edited" ? [at] : []));
+  const edited = turns.flatMap((turn, at) => (fateOf(turn) === "edited" ? [at] : []));
   const open = new Set(edited.length ? edited.slice(-TURNS_OPEN) : [turns.length - 1]);
   let first = turns.length;
 
@@ -23,51 +24,46 @@ function comparison(turns, forms, before, after) {
     earlier.hidden = first <= 1;
     earlier.textContent = `Show earlier turns (${whole(first - 1)} more)`;
   }
-  const view = (at) => turnView(at, turns[at], forms[at], open.has(at));
+  const view = (at) => turnView(at, turns[at], open.has(at));
   const all = element("div", { class: "compare" }, heads, view(0), earlier);
   showEarlier();
   return all;
 }
 
-function fateOf(form) {
-  if (form.collapsed) return "collapsed";
-  return form.text != null || form.drop_reasoning || form.entries.length ? "edited" : "unchanged";
+function fateOf(turn) {
+  if (!turn.sent) return "collapsed";
+  return partsOf(turn).some(([, before, after]) => before !== after) ? "edited" : "unchanged";
 }
 
-function turnView(index, turn, form, open) {
-  const call = turn.speech?.calls[0];
-  const gist = call ? `${call.name} ${call.arguments}` : (turn.speech ?? turn.entries.at(-1))?.text;
-  const fate = fateOf(form);
+function turnView(index, turn, open) {
+  const { speech, entries } = turn.original;
+  const call = speech?.calls[0];
+  const gist = call ? `${call.name} ${call.arguments}` : (speech ?? entries.at(-1))?.text;
+  const fate = fateOf(turn);
   const details = element("details", { open, toggle: fill },
     element("summary", {}, index ? `Turn ${index}` : "Opening",
       element("span", { class: `tag ${fate}` }, fate),
       element("code", {}, (gist ?? "").slice(0, 200))));
   function fill() {
-    if (details.open && details.children.length === 1) {
-      details.append(...partsOf(turn, form).flatMap(partView));
-    }
+    if (details.open && details.children.length === 1) details.append(...partsOf(turn).flatMap(partView));
   }
   fill();
   return details;
 }
 
 // [name, text from the agent, text to the model or null if it is left out]
-function partsOf({ speech, entries }, form) {
-  const edits = new Map(form.entries);
+function partsOf({ original: { speech, entries }, sent }) {
   const parts = [];
   if (speech) {
-    const { text, calls, reasoning, signed_reasoning: signed } = speech;
-    if (signed) parts.push(["Signed reasoning", signed, signed]);
-    else if (reasoning) parts.push(["Reasoning", reasoning, form.drop_reasoning ? null : reasoning]);
-    if (text || form.text) parts.push(["Assistant", text, form.text ?? text]);
-    for (const call of calls) parts.push([`Call: ${call.name}`, call.arguments, call.arguments]);
+    if (speech.reasoning) parts.push(["Reasoning", speech.reasoning, sent?.speech.reasoning || null]);
+    if (speech.text || sent?.speech.text) parts.push(["Assistant", speech.text, sent && sent.speech.text]);
+    for (const call of speech.calls) parts.push([`Call: ${call.name}`, call.arguments, sent && call.arguments]);
   }
-  entries.forEach(({ kind, text }, at) => parts.push([ENTRY_NAMES[kind], text, edits.get(at) ?? text]));
-  return form.collapsed ? parts.map(([name, text]) => [name, text, null]) : parts;
+  entries.forEach(({ kind, text }, at) => parts.push([ENTRY_NAMES[kind], text, sent && sent.entries[at].text]));
+  return parts;
 }
 
 function partView([name, before, after]) {
-  const note = (text) => element("p", { class: "note" }, text);
   let right = note("Left out");
   if (after === before) right = note("The same");
   else if (after !== null) right = marked(after, before, "ins");

@@ -21,6 +21,7 @@ function filled(node, attributes, children) {
 }
 
 const emptyState = (...content) => element("p", { class: "empty" }, ...content);
+const note = (...content) => element("p", { class: "note" }, ...content);
 
 const numberFormat = (options) => new Intl.NumberFormat("en", options).format;
 const whole = numberFormat({ maximumFractionDigits: 0, signDisplay: "negative" });

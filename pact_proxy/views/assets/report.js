@@ -18,6 +18,18 @@ function rebuilt(changes, table, request, length) {
   return items.slice(0, length);
 }
 
+// A turn and its form, in the shape in which the API gives them to the dashboard.
+function paired({ speech, entries }, form) {
+  const reasoning = speech?.signed_reasoning ?? speech?.reasoning;
+  const dropped = form.drop_reasoning && speech.signed_reasoning === null;
+  const edits = new Map(form.entries);
+  const sent = {
+    speech: speech && { text: form.text ?? speech.text, reasoning: dropped ? "" : reasoning },
+    entries: entries.map(({ text }, at) => ({ text: edits.get(at) ?? text })),
+  };
+  return { original: { speech: speech && { ...speech, reasoning }, entries }, sent: form.collapsed ? null : sent };
+}
+
 function showRun() {
   const run = chosenRun();
   const policies = Object.entries(run.after).map(([name, values]) => ({ name, values }));
@@ -44,7 +56,7 @@ async function showRequest() {
   if (texts) {
     const turns = rebuilt(texts.new_turns, texts.turns, at, texts.lengths[at]);
     const forms = rebuilt(texts.new_forms[policy], texts.forms, at, texts.lengths[at]);
-    view = comparison(turns, forms, run.before[at], run.after[policy][at]);
+    view = comparison(turns.map((turn, index) => paired(turn, forms[index])), run.before[at], run.after[policy][at]);
   }
   pointAt(at);
   byId("position").value = `${at + 1} of ${run.requests}`;

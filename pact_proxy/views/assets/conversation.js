@@ -1,0 +1,82 @@
+"use strict";
+// One conversation: its totals, the size of each request, and one request side by side.
+
+async function requestPage(callId) {
+  const request = await api(path`requests/${callId}`);
+  return conversationView(await api(path`conversations/${request.conversation}`), request);
+}
+
+const conversationPage = async (id) => conversationView(await api(path`conversations/${id}`));
+
+function conversationView(conversation, request) {
+  const { id, key, model, policy, totals } = conversation;
+  const requests = conversation.requests.toSorted((a, b) => a.time - b.time);
+  const problem = element("div");
+  async function remove() {
+    if (!confirm("Delete this conversation and all of its stored text?")) return;
+    try {
+      await api(path`conversations/${id}`, { method: "DELETE" });
+      location.hash = "#/conversations";
+    } catch (error) {
+      problem.replaceChildren(failure(error, remove));
+    }
+  }
+  return [
+    titleBar(["Conversation ", code(id)], button("Delete", remove, { class: "bad" })),
+    facts({ Key: key, Model: model, Policy: policy, Arm: conversation.arm }),
+    problem,
+    tiles(totals),
+    ...(requests.length ? requestCards(requests, request) : []),
+  ];
+}
+
+function requestCards(requests, first) {
+  const plot = element("div");
+  const details = element("div");
+  const labels = requests.map((_, at) => `Request ${at + 1}`);
+  const ids = requests.map((each) => each.call_id);
+  const options = requests.map((each, at) => [each.call_id, `${labels[at]}, ${moment(each.time)}`]);
+  const select = chooser("Request", options, first?.call_id ?? ids.at(-1), pick);
+  const sizes = (name, field) => ({ name, values: requests.map((each) => each[field]) });
+  const pointAt = drawChart(plot, {
+    title: "Input tokens of each request. Arrow keys move, and Enter shows the request.",
+    labels,
+    series: [sizes("from the agent", "tokens_before"), { ...sizes("to the model", "tokens_after"), colour: 3 }],
+    pick: (at) => pick(ids[at]),
+  });
+  function pick(callId) {
+    select.value = callId;
+    history.replaceState(null, "", path`#/requests/${callId}`);
+    show(callId);
+  }
+  async function show(callId, known) {
+    pointAt(ids.indexOf(callId));
+    const view = await Promise.resolve(known ?? api(path`requests/${callId}`))
+      .then(requestView, (error) => failure(error, () => show(callId)));
+    if (select.value === callId) details.replaceChildren(view);
+  }
+  show(select.value, first);
+  const wasCounted = requests.some((each) => each.tokens_before); // `off` counts nothing
+  return [wasCounted && card("Context size by request", null, plot), card("Side by side", select, details)];
+}
+
+function requestView({ call_id, policy, model, skipped, turns, body, tokens_before, tokens_after }) {
+  return element("div", {},
+    element("div", { class: "bar" },
+      facts({ "Call id": call_id, Model: model, Policy: policy, Skipped: skipped.join(", ") }),
+      body && button("Download for replay", () => download(call_id, body))),
+    turns ? comparison(turns, tokens_before, tokens_after)
+      : emptyState("This request's text was not stored. None is under ", code("off"), " or ", code("observe"),
+        ", where storing text is switched off, or once a conversation is very large."));
+}
+
+function facts(values) {
+  return element("dl", { class: "facts" }, Object.entries(values).map(([name, value]) =>
+    value !== "" && element("div", {}, element("dt", {}, name), element("dd", {}, value))));
+}
+
+function download(callId, body) {
+  const href = URL.createObjectURL(new Blob([JSON.stringify(body)], { type: "application/json" }));
+  element("a", { href, download: `request-${callId.replace(/[^\w-]/g, "_").slice(0, 64)}.json` }).click();
+  URL.revokeObjectURL(href);
+}

@@ -1,0 +1,68 @@
+"use strict";
+// Signing in, and showing the page that the address names: #/page or #/page/argument.
+
+const PAGES = new Map(Object.entries({
+  savings: savingsPage,
+  holdout: holdoutPage,
+  keys: keysPage,
+  conversations: (id) => (id ? conversationPage(id) : conversationsPage()),
+  requests: requestPage,
+}));
+let renders = 0; // a slow answer must not replace a later page
+
+async function showCaller() {
+  const me = await api("me");
+  byId("caller").replaceChildren(element("b", {}, me.key), ` on ${me.policy}`);
+  byId("keys-tab").hidden = !me.is_admin;
+  return me;
+}
+
+async function render() {
+  const isSignedIn = sessionStorage.getItem(KEY_ITEM) !== null;
+  const mine = ++renders;
+  byId("sign-in").hidden = isSignedIn;
+  byId("tabs").hidden = byId("account").hidden = !isSignedIn;
+  byId("view").replaceChildren(isSignedIn ? emptyState("Loading…") : "");
+  if (!isSignedIn) return byId("key").focus();
+
+  const [, wanted, ...rest] = location.hash.split("/");
+  const name = PAGES.has(wanted) ? wanted : "savings";
+  const tab = name === "requests" ? "conversations" : name;
+  for (const each of byId("tabs").children) each.ariaCurrent = each.hash === `#/${tab}` ? "page" : null;
+  let content;
+  try {
+    content = await PAGES.get(name)(decodeURIComponent(rest.join("/")), await showCaller());
+  } catch (error) {
+    if (error.status === 401 && mine === renders) return signOut("The proxy no longer accepts this key.");
+    content = element("section", { class: "card" }, failure(error, render));
+  }
+  if (mine === renders) byId("view").replaceChildren(element("div", {}, content));
+}
+
+async function signIn(event) {
+  event.preventDefault();
+  const key = byId("key").value.trim().replace(/^Bearer\s+/i, "");
+  try {
+    if (!/^[!-~]+$/.test(key)) throw new Error("A key has no spaces, accents or curly quotes.");
+    await api("me", { key });
+  } catch (error) {
+    byId("refusal").textContent = error.status === 401 ? "The proxy does not accept this key." : error.message;
+    return;
+  }
+  sessionStorage.setItem(KEY_ITEM, key);
+  byId("key").value = byId("refusal").textContent = "";
+  render();
+}
+
+function signOut(reason) {
+  sessionStorage.removeItem(KEY_ITEM);
+  byId("refusal").textContent = reason;
+  byId("caller").replaceChildren();
+  render();
+}
+
+byId("sign-in").addEventListener("submit", signIn);
+byId("sign-out").addEventListener("click", () => signOut(""));
+byId("refresh").addEventListener("click", render);
+addEventListener("hashchange", render);
+render();

@@ -1,0 +1,69 @@
+"use strict";
+// The ledger: totals, savings by day, and by key and model.
+
+const PERIODS = [7, 30, 90, 365];
+const DAY = 86_400_000;
+const DAILY = {
+  "Bill saved": { field: "estimated_saving", format: dollars, tickFormat: briefDollars },
+  "Input tokens saved": { field: "estimated_tokens_saved" },
+  "Tokens that balanced would save": { field: "estimated_tokens_to_save" },
+  Bill: { field: "cost", format: dollars, tickFormat: briefDollars },
+  Requests: { field: "requests" },
+};
+
+async function savingsPage(period) {
+  const days = PERIODS.find((each) => String(each) === period) ?? 30;
+  const { total, by_day, by_key, by_model } = await api(path`savings?days=${days}`);
+  const periods = chooser("Period", PERIODS.map((each) => [each, `Last ${each} days`]), days,
+    (chosen) => { location.hash = path`#/savings/${chosen}`; });
+  if (!total.requests && !total.upstream_errors) {
+    return card("Savings", periods, emptyState(`No requests in the last ${days} days. Point an agent at `,
+      code(new URL("..", location).href), " and its savings appear here."));
+  }
+  const { estimated_tokens_to_save: toSave, unpriced_requests: unpriced } = total;
+  return [
+    titleBar("Savings", periods),
+    toSave > 0 && banner("Of the requests that were only observed or held out, compaction would have saved ",
+      element("b", {}, `about ${brief(toSave)} input tokens`), "."),
+    tiles(total),
+    dailyCard(by_day, days, total),
+    element("div", { class: "halves" }, breakdown("Key", by_key), breakdown("Model", by_model)),
+    note(`Savings are net of what compaction itself cost: ${dollars(total.estimated_instruction_cost)} `,
+      `for its instruction, ${dollars(total.estimated_summary_cost)} for summaries and `,
+      `${dollars(total.retry_cost)} for retries. They assume that the agent would have taken the same `,
+      "steps without it, which a ", link("#/holdout", "holdout"), " can check."),
+    unpriced > 0 && note(`${counted(unpriced, "request")} had no price, and count only in tokens. `,
+      "Give the model its prices in ", code("model_info"), "."),
+  ];
+}
+
+function dailyCard(byDay, days, total) {
+  // The ledger's days are in UTC, and the proxy's clock may be ahead of this one.
+  const last = Math.max(Date.now(), ...Object.keys(byDay).map(Date.parse));
+  const dates = Array.from({ length: days }, (_, at) => new Date(last - (days - 1 - at) * DAY));
+  const labels = dates.map((date) =>
+    date.toLocaleDateString("en", { month: "short", day: "numeric", timeZone: "UTC" }));
+  const plot = element("div");
+  function show(name) {
+    const { field, ...formats } = DAILY[name];
+    const values = dates.map((date) => byDay[date.toISOString().slice(0, 10)]?.[field] ?? 0);
+    drawChart(plot, { title: `${name}, by day`, labels, series: [{ name, values }], bars: true, ...formats });
+  }
+  const names = Object.keys(DAILY).filter((name) => name === "Requests" || total[DAILY[name].field]);
+  show(names[0]);
+  return card("By day, in UTC", chooser("Measure", names.map((name) => [name, name]), names[0], show), plot);
+}
+
+function breakdown(kind, groups) {
+  const rows = Object.entries(groups)
+    .sort(([, a], [, b]) => b.cost - a.cost)
+    .map(([name, totals]) => [
+      name,
+      whole(totals.requests),
+      dollars(totals.cost),
+      signed(totals.estimated_saving, dollars),
+      signed(totals.estimated_tokens_saved, brief),
+    ]);
+  return card(`By ${kind.toLowerCase()}`, null,
+    table([kind, "Requests", "Bill", "Bill saved", "Tokens saved"], rows));
+}

@@ -1,0 +1,62 @@
+"use strict";
+// The pieces from which the dashboard's pages are built.
+
+const inDollars = (options) => numberFormat({ style: "currency", currency: "USD", ...options });
+const cents = inDollars({ signDisplay: "negative" });
+const partsOfCents = inDollars({ minimumFractionDigits: 4, signDisplay: "negative" });
+const dollars = (amount) => (amount && Math.abs(amount) < 1 ? partsOfCents : cents)(amount);
+const briefDollars = inDollars({ notation: "compact", maximumSignificantDigits: 3 });
+const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+const moment = (seconds) =>
+  new Date(seconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+const code = (text) => element("code", {}, text);
+const link = (href, text) => element("a", { href }, text);
+const button = (text, click, attributes) => element("button", { type: "button", click, ...attributes }, text);
+const banner = (...content) => element("p", { class: "banner" }, ...content);
+const signed = (amount, format) =>
+  element("span", { class: amount < 0 ? "bad" : amount > 0 && "good" }, format(amount));
+
+const titleBar = (title, controls) => element("div", { class: "bar" }, element("h2", {}, title), controls);
+const card = (title, controls, ...content) =>
+  element("section", { class: "card" }, titleBar(title, controls), ...content);
+
+// `options` is [[value, text]].
+function chooser(name, options, chosen, change) {
+  return element("select", { "aria-label": name, change: (event) => change(event.target.value) },
+    options.map(([value, text]) => element("option", { value, selected: value === chosen }, text)));
+}
+
+// Each row starts with its name. Columns from `firstNumber` on are aligned as numbers.
+function table(headings, rows, firstNumber = 1) {
+  const align = (at) => at >= firstNumber && "number";
+  const cell = (content, at) =>
+    at ? element("td", { class: align(at) }, content) : element("th", { scope: "row" }, content);
+  return element("div", { class: "scroll" }, element("table", {},
+    element("thead", {}, element("tr", {},
+      headings.map((heading, at) => element("th", { scope: "col", class: align(at) }, heading)))),
+    element("tbody", {}, rows.map((row) => element("tr", {}, row.map(cell))))));
+}
+
+function tiles(totals) {
+  const tile = (name, value, detail) =>
+    element("div", { class: "card" }, element("dt", {}, name), element("dd", {}, value, note(detail)));
+  const share = (part, all, of) => (all > 0 ? `${percent(part / all)} of ${of}` : "");
+  const { estimated_tokens_saved: tokens, estimated_saving: saving } = totals;
+  return element("dl", { class: "tiles" },
+    tile("Bill saved, estimated", signed(saving, dollars),
+      share(saving, totals.estimated_baseline_cost, dollars(totals.estimated_baseline_cost))),
+    tile("Input tokens saved, estimated", signed(tokens, brief),
+      share(tokens, totals.input_tokens + tokens, brief(totals.input_tokens + tokens))),
+    tile("Bill, from reported usage", dollars(totals.cost),
+      share(totals.cache_read_tokens, totals.input_tokens, "input from the cache")),
+    tile("Requests", whole(totals.requests), counted(totals.upstream_errors, "provider error")));
+}
+
+function failure(error, retry) {
+  return element("div", { class: "empty", role: "alert" },
+    element("p", { class: "bad" }, error.message),
+    error.status === 404
+      ? note("It may have expired or been deleted, or belong to another key.")
+      : button("Try again", retry));
+}
