@@ -1,17 +1,22 @@
 """What stands in place of a folded output: what ran, how it ended, and how to see it again."""
 
 import hashlib
+import re
 from collections.abc import Container
 
 from pact_proxy.core import lines, names
-from pact_proxy.core.outcome import telling_lines, unwrapped
+from pact_proxy.core.outcome import last_line, telling_lines, unwrapped
 from pact_proxy.core.slots import Output
 
 RECALL_TOOL = "pact_recall"
 MAX_ERRORS = 4
-MAX_LINE = 160
-NAMES_SHARE = 0.07  # of the output's length
-MIN_NAMES, MAX_NAMES = 100, 600  # characters
+MAX_LINE, MAX_LAST_LINE = 160, 80
+MAX_HITS = 8
+# Of the output's length. A search or a listing is run for the sake of its names.
+NAMES_SHARE, SEARCH_NAMES_SHARE = 0.08, 0.2
+MIN_NAMES, MAX_NAMES = 100, 700  # characters
+
+_HIT = re.compile(r"^(\d{1,9}):", re.MULTILINE)
 
 
 def reference(output: str) -> str:
@@ -20,17 +25,32 @@ def reference(output: str) -> str:
 
 
 def digest(output: Output, known: Container[str], can_recall: bool) -> str:
-    text = unwrapped(output.original)
-    rows = [line.shown for line in lines.split(text)]
+    action = output.action
+    rows = [line.shown for line in lines.split(unwrapped(output.original))]
+    text = "\n".join(rows)
     if can_recall:
         again = f'{RECALL_TOOL}("{reference(output.original)}") shows it'
     else:
-        again = "rerun to see it" if output.action.only_reads else "rerun, if safe, to see it"
-    head = f"[Folded {len(rows)} lines from `{output.action.label}`: {output.outcome}; {again}.]"
-    shows_errors = output.outcome.failed or not output.action.only_reads
-    body = [row[:MAX_LINE] for row in telling_lines(rows, MAX_ERRORS)] if shows_errors else []
-    room = min(max(int(len(text) * NAMES_SHARE), MIN_NAMES), MAX_NAMES)
+        again = "rerun to see it" if action.only_reads else "rerun, if safe, to see it"
+    size = f"{len(rows)} line{'s' * (len(rows) > 1)}"
+    head = f"[Folded {size} from `{action.label}`: {output.outcome}; {again}.]"
+    body = _ending(output, rows)
+    searches = action.only_reads and not action.views
+    if searches and 0 < len(hits := _HIT.findall(text)) <= MAX_HITS:
+        body.append(f"At lines: {' '.join(hits)}")
+    share = SEARCH_NAMES_SHARE if searches else NAMES_SHARE
+    room = min(max(int(len(text) * share), MIN_NAMES), MAX_NAMES)
     quoted = names.mentioned("\n".join(body))
-    if new := [n for n in names.worth_keeping("\n".join(rows), known, room) if n not in quoted]:
+    if new := [name for name in names.worth_keeping(text, known, room) if name not in quoted]:
         body.append(f"Mentions: {names.listing(new)}")
     return "\n".join([head, *body, *output.instructions])
+
+
+def _ending(output: Output, rows: list[str]) -> list[str]:
+    if output.action.only_reads and not output.outcome.failed:
+        return []  # its errors are words in a file
+    if telling := telling_lines(rows, MAX_ERRORS):
+        return [row[:MAX_LINE] for row in telling]
+    # A script that checks something often says so last, and exits with 0 either way.
+    last = "" if output.action.views or output.action.edits else last_line(rows)
+    return [f"Ends: {last[:MAX_LAST_LINE]}"] if last else []

@@ -10,7 +10,7 @@ from pact_proxy.core.pricing import Rent
 from pact_proxy.core.profile import Profile
 from pact_proxy.core.slots import Output, Slot
 
-RENT_SHARE = {"when-it-pays": 0.35, "early": 0.3}
+RENT_SHARE = {"when-it-pays": 0.42, "early": 0.3}
 COLLAPSE_RENT_SHARE = 1.0
 MIN_SAVING = 25  # tokens that a digest must save
 DIGEST_BASE, DIGEST_SHARE = 28, 0.1  # a digest's expected size, before it is written

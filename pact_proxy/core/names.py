@@ -19,7 +19,7 @@ _HASH = re.compile(r"(?:0x)?[0-9a-f]{12,}")
 
 def paths_in(text: str) -> list[str]:
     words = (word.rstrip(".") for word in _PATH.findall(text) if "." in word)
-    return [word for word in words if _FILE.search(word)]
+    return [word for word in words if _FILE.search(word) and not word.startswith("//")]
 
 
 def path_key(path: str) -> str:
@@ -39,7 +39,7 @@ def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:
     for word, times in Counter(_WORD.findall(text)).items():
         if word in known or word in in_paths or not 3 <= len(word) <= 60:
             continue
-        if _CODE_LIKE.search(word) and not _HASH.fullmatch(word):
+        if _CODE_LIKE.search(word) and not word[0].isdigit() and not _HASH.fullmatch(word):
             scores[word] = min(times, 4)
     for name in dict.fromkeys(_DEFINITION.findall(text)):
         if name not in known and not name.startswith("__"):

@@ -20,6 +20,10 @@ _REFUSAL = re.compile(
     r"|introduced new syntax error|<tool_use_error>|verification failed|\"success\": false|^ERROR:",
     re.MULTILINE,
 )
+_HARNESS = re.compile(
+    r"[<\[]|\((?:Open file|Current directory):|bash-\$|\w++@[\w-]++:|None$|False$"
+)
+_WORDS = re.compile(r"[^\W\d_]{2}")
 
 
 class Outcome(NamedTuple):
@@ -29,7 +33,7 @@ class Outcome(NamedTuple):
     def __str__(self) -> str:
         if self.exit_code is not None:
             return f"exit {self.exit_code}"
-        return "failed" if self.failed else "no error"
+        return "failed" if self.failed else "no error code"
 
 
 def outcome_of(output: str, flagged: bool) -> Outcome:
@@ -57,3 +61,9 @@ def telling_lines(rows: list[str], most: int) -> list[str]:
         errors = errors[: most // 2] + errors[-(most - most // 2) :]
     verdicts = [row.strip("= \r") for row in rows[-15:] if _TEST_VERDICT.search(row)]
     return [e for e in errors if e.strip("= ") not in verdicts[-2:]] + verdicts[-2:]
+
+
+def last_line(rows: list[str]) -> str:
+    """The last one that the command itself printed."""
+    printed = (row.strip().removesuffix("</output>") for row in reversed(rows))
+    return next((row for row in printed if _WORDS.search(row) and not _HARNESS.match(row)), "")

@@ -48,7 +48,7 @@ PRESETS = {
         Policy(name="pact", summary="always", deduplicate=False, fold="never"),
         Policy(name="append-only", fold="never"),
         Policy(name="balanced"),
-        Policy(name="max", fold="early", keep_code_turns=2, collapse_after_turns=12),
+        Policy(name="max", fold="early", keep_code_turns=2, collapse_after_turns=8),
     )
 }
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pact_proxy.core.policy import Policy
 from pact_proxy.core.providers import Rules, rules_for, strictest_rules
 
 
@@ -31,6 +32,15 @@ def profile_of(model: str, info: Mapping[str, Any]) -> Profile:
         cache_write=float(info.get("cache_creation_input_token_cost") or price) / price,
         output=float(info.get("output_cost_per_token") or 0) / price,
         input_price=price,
+    )
+
+
+def overridden(profile: Profile, policy: Policy) -> Profile:
+    read = policy.cache_read_price
+    return profile._replace(
+        cache_read=profile.cache_read if read is None else read,
+        cache_write=policy.cache_write_price or profile.cache_write,
+        window=policy.context_window or profile.window,
     )
 
 

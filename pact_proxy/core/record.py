@@ -9,8 +9,8 @@ from pact_proxy.core.grammars.base import Grammar
 from pact_proxy.core.summary import find_block
 from pact_proxy.core.turns import Speech
 
-MAX_SENTENCE = 300
-MAX_RECORD = 200  # for two sentences together
+MAX_SENTENCE = 240
+MAX_RECORD = 160  # for a finding with the last sentence, or for a sentence that coins a name
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?<!e\.g\.)(?<!i\.e\.)\s++(?![a-z])|(?<=[。！？])|\n")  # noqa: RUF001
 _LIST_ITEM = re.compile(r"(?:[-*•]|\d++[.)])\s")
@@ -86,7 +86,7 @@ def _own_sentences(prose: str, known: Container[str] | None) -> str:
     if len(last) > MAX_SENTENCE:
         return last[:MAX_SENTENCE].rsplit(" ", 1)[0]
     earlier = [s for s in reversed(sentences) if s != last and not s.endswith(":")]
-    coining = (s for s in earlier if len(s) <= MAX_SENTENCE and _coins_a_name(s, last, known))
+    coining = (s for s in earlier if len(s) <= MAX_RECORD and _coins_a_name(s, last, known))
     findings = (s for s in earlier if len(s) + len(last) <= MAX_RECORD and _FINDING.search(s))
     first = next(coining, None) or next(findings, None)
     return f"{first} {last}" if first else last

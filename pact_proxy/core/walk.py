@@ -11,7 +11,7 @@ from pact_proxy.core.history import History
 from pact_proxy.core.loops import LoopGuard
 from pact_proxy.core.outcome import outcome_of
 from pact_proxy.core.policy import Policy
-from pact_proxy.core.profile import Profile
+from pact_proxy.core.profile import Profile, overridden
 from pact_proxy.core.record import record_of, take_apart
 from pact_proxy.core.rewrite import cut
 from pact_proxy.core.slots import Output, Slot
@@ -59,7 +59,7 @@ class Compaction(NamedTuple):
 class Walk:
     def __init__(self, setting: Setting, opening: Turn) -> None:
         policy, profile, tools, max_tokens, self._in_channel = setting
-        profile = _overridden(profile, policy)
+        profile = overridden(profile, policy)
         self.turns: list[Turn] = []
         self._policy, self._profile = policy, profile
         self._keep_reasoning = policy.keep_reasoning or profile.rules.needs_reasoning
@@ -202,15 +202,6 @@ class Walk:
         lasting = [e.text for at, e in enumerate(slot.turn.entries) if at not in foldable]
         texts = [slot.speech.text, *(action.body for action in slot.actions), *lasting]
         self._history.remember_names(slot, "\n".join(texts))
-
-
-def _overridden(profile: Profile, policy: Policy) -> Profile:
-    read = policy.cache_read_price
-    return profile._replace(
-        cache_read=profile.cache_read if read is None else read,
-        cache_write=policy.cache_write_price or profile.cache_write,
-        window=policy.context_window or profile.window,
-    )
 
 
 def _room(window: int | None, max_tokens: int) -> int | None:
