@@ -1,0 +1,15 @@
+"""The `[states]` table of a recipe."""
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+
+class StateSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    projector_width: PositiveInt = 256
+    # The share of tuning lessons shown without state tokens, as a request without them is served.
+    text_alone: float = Field(default=0.1, ge=0, lt=1)
+    # DAPO: replies sampled for each question, their length, and updates made from one sampling.
+    group: int = Field(default=8, ge=2)
+    max_tokens: PositiveInt = 48
+    updates: PositiveInt = 2
