@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from hylat_bridge.backbone import best_device, load_backbone
+from hylat_bridge.backbone import best_device, fastest_dtype, load_backbone
 from hylat_bridge.errors import InputError
 from hylat_bridge.manifest import FORMAT_VERSION, MANIFEST, Manifest, read_manifest
 from hylat_bridge.model import LatentModel
@@ -23,7 +23,7 @@ LORA_FILES = (f"{LORA}/adapter_model.safetensors", f"{LORA}/adapter_config.json"
 
 
 def new_adapter(name: str, device: torch.device, k: int, rank: int, alpha: int) -> LatentModel:
-    backbone, tokenizer, identity = load_backbone(name, device)
+    backbone, tokenizer, identity = load_backbone(name, device, fastest_dtype(device))
     projections = _attention_projections(backbone)
     lora = LoraConfig(
         r=rank,
@@ -54,16 +54,18 @@ def open_adapter(
     backbone_name: str | None = None,
     device: torch.device | None = None,
     trainable: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> LatentModel:
     """`backbone_name` says where the backbone is, if not where it was during training."""
     manifest = read_manifest(folder)
     for name in (LATENT_WEIGHTS, *LORA_FILES):
         if not (folder / name).is_file():
             raise InputError(f"the adapter {folder} lacks {name}")
-    expected = manifest.backbone
+    expected, device = manifest.backbone, device or best_device()
     backbone, tokenizer, found = load_backbone(
         backbone_name or expected.name,
-        device or best_device(),
+        device,
+        dtype or fastest_dtype(device),
         None if backbone_name else expected.revision,
     )
     if found.fingerprint != expected.fingerprint:

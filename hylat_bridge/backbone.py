@@ -22,21 +22,28 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def fastest_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported()
+    else:
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.bfloat16 if native else torch.float32
+
+
 def load_backbone(
-    name: str, device: torch.device, revision: str | None = None
+    name: str, device: torch.device, dtype: torch.dtype, revision: str | None = None
 ) -> tuple[Any, Any, Identity]:
     """The model, its tokenizer and its identity, from a hub name or a folder."""
-    half = device.type == "cuda" and torch.cuda.is_bf16_supported()
     try:
-        model: Any = AutoModelForCausalLM.from_pretrained(
-            name, revision=revision, dtype=torch.bfloat16 if half else torch.float32
-        )
+        model: Any = AutoModelForCausalLM.from_pretrained(name, revision=revision, dtype=dtype)
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the backbone {name}: {error}") from error
     layers = DynamicCache(config=model.config).layers
     if any(type(layer) not in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers):
         raise InputError(f"{name} has recurrent layers; the backbone must use attention only")
+    if device.type == "cpu" and dtype == torch.bfloat16:
+        model.set_attn_implementation("eager")  # the fused kernel's backward pass is slower here
     # cuDNN plans its attention anew for every sequence length, which costs more than a step.
     torch.backends.cuda.enable_cudnn_sdp(False)
     identity = Identity(

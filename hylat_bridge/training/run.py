@@ -10,6 +10,7 @@ import torch
 from accelerate import Accelerator
 
 from hylat_bridge.adapter import adapter_id, new_adapter, open_adapter, save_adapter
+from hylat_bridge.backbone import best_device, fastest_dtype
 from hylat_bridge.data.examples import DEBATE, HELD_OUT, Corpus
 from hylat_bridge.data.files import write_rows
 from hylat_bridge.data.logs import logs_corpus
@@ -43,7 +44,7 @@ def train(run: Run, out: Path) -> None:
     if run.sender and not run.start:
         raise InputError("--sender needs --from, the adapter that is to read its latents")
     corpus = _corpus(run)
-    half = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+    half = fastest_dtype(best_device()) == torch.bfloat16
     accelerator = Accelerator(mixed_precision="bf16" if half else "no")
     torch.manual_seed(run.seed)  # equal on every process, so all start from the same weights
     model = _model(run, accelerator.device)
