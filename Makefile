@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TORCH ?= torch==2.13.0
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet
 
@@ -9,7 +10,10 @@ install: .venv/.proxy
 run: install
 	@$(BIN)/pact-proxy serve $(if $(MODEL),--model '$(MODEL)') $(if $(API_BASE),--api-base '$(API_BASE)') $(ARGS)
 
-test: lint
+demo: install
+	@$(BIN)/pact-proxy replay examples/demo --html demo.html
+
+test: lint environments gateways
 	$(BIN)/pytest
 
 lint: .venv/.dev
@@ -25,6 +29,10 @@ $(BIN)/uv:
 	$(UV) --python .venv --editable .
 	@touch $@
 
+# pip, unlike uv, finds a torch wheel that the machine keeps on disk.
 .venv/.dev: .venv/.proxy
-	$(UV) --python .venv --group dev
+	$(BIN)/pip install --quiet --disable-pip-version-check $(TORCH)
+	$(UV) --python .venv --editable '.[hylat]' --group dev
 	@touch $@
+
+include tests/environments.mk tests/tools.mk
