@@ -18,6 +18,7 @@ from hylat_bridge.model import LatentModel
 from hylat_bridge.template import Template
 
 LATENT_WEIGHTS = "latent.safetensors"
+TEXT_ARM = "text-only"  # the baseline beside an adapter for state tokens
 LORA = "lora"  # in PEFT's own layout, which vLLM loads
 LORA_FILES = (f"{LORA}/adapter_model.safetensors", f"{LORA}/adapter_config.json")
 

@@ -73,7 +73,7 @@ class ChatRequest(BaseModel):
     stop: str | Annotated[list[str], Field(max_length=16)] | None = None
     cache_salt: str | None = None
     hybrid: bool = False
-    specialist: bool = False
+    state_tokens: bool = False
 
     @property
     def offered_tools(self) -> list[dict[str, Any]] | None:

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from hylat_bridge.adapter import adapter_id, open_adapter
+from hylat_bridge.backbone import best_device
 from hylat_bridge.decoding.reply import Reply
 from hylat_bridge.decoding.sampling import Sampling
 from hylat_bridge.errors import AdapterMismatchError, InputError
-from hylat_bridge.adapter import adapter_id, open_adapter
 from hylat_bridge.manifest import read_manifest
-from hylat_bridge.specialist.interface import load_specialist
 from hylat_bridge.model import LatentModel
 from hylat_bridge.payload import unpack
 from hylat_bridge.serving import tools
 from hylat_bridge.serving.schema import ChatMessage, ChatRequest, LatentPart, TextPart
 from hylat_bridge.specialist.consultant import Consultant
+from hylat_bridge.specialist.interface import load_specialist
 from hylat_bridge.specialist.markup import restore
 from hylat_bridge.specialist.session import Session
 from hylat_bridge.template import Message, Part
@@ -34,12 +36,9 @@ class Service:
 
     def reply_to(self, request: ChatRequest) -> Reply:
         model, offered = self.model, request.offered_tools
-        if request.specialist and not self.consultant:
-            raise InputError("this sidecar has no specialist: start it with --specialist")
-        if request.hybrid and model.manifest.text_only:
-            raise InputError("this adapter was trained on text only, and writes no latents")
-        consultant = self.consultant if request.specialist else None
-        messages = [self._message(message, consultant) for message in request.messages]
+        if request.hybrid:
+            self.require_latents()
+        messages = [self._message(message, request.state_tokens) for message in request.messages]
         if offered and not model.template.takes_tools:
             system = messages.pop(0).parts if messages[0].role == "system" else []
             messages.insert(0, Message("system", [*system, tools.offer(offered)]))
@@ -51,20 +50,27 @@ class Service:
                 f"and the messages take {needed}"
             )
         reply = Reply(prompt, _sampling(request), request.hybrid, request.cache_salt or "")
-        if consultant:
+        if consultant := self.consultant:
             told = [text for m in request.messages if m.role != "assistant" for text in _texts(m)]
-            reply.session = Session(model, consultant, consultant.current_state(told))
+            current = consultant.current_state(told)
+            reply.session = Session(model, consultant, current, request.state_tokens)
         return reply
 
-    def _message(self, message: ChatMessage, consultant: Consultant | None) -> Message:
+    def require_latents(self) -> None:
+        manifest = self.model.manifest
+        if manifest.text_only or manifest.specialist:
+            raise InputError("this adapter was not trained to write latents")
+
+    def _message(self, message: ChatMessage, state_tokens: bool) -> Message:
         calls = message.tool_calls or []
         parts: list[Part] = [
             part.text if isinstance(part, TextPart) else self._latents(part)
             for part in message.content
         ]
-        if consultant and message.role == "assistant":
+        if self.consultant and message.role == "assistant":
             text = "\n".join(_texts(message))
-            restored = restore(self.model, consultant, text, [call.id for call in calls])
+            call_ids = [call.id for call in calls]
+            restored = restore(self.model, self.consultant, text, call_ids, state_tokens)
             if not isinstance(restored, str):
                 parts = [*(part for part in parts if not isinstance(part, str)), restored]
         fields: dict[str, Any] = {}
@@ -94,12 +100,16 @@ class Service:
 def open_service(
     adapter: Path, backbone: str | None = None, specialist: str | None = None
 ) -> Service:
-    if specialist is None:
-        return Service(open_adapter(adapter, backbone), adapter_id(adapter))
-    if not (bridge := read_manifest(adapter).specialist):
-        raise InputError(f"{adapter} was trained without a specialist")
-    consultant = Consultant(load_specialist(specialist), bridge.width)
-    return Service(open_adapter(adapter, backbone), adapter_id(adapter), consultant)
+    bridge, consultant = read_manifest(adapter).specialist, None
+    if bridge and not specialist:
+        raise InputError(f"{adapter} was trained with a specialist: name it with --specialist")
+    if specialist:
+        if not bridge:
+            raise InputError(f"{adapter} was trained without a specialist")
+        consultant = Consultant(load_specialist(specialist), bridge.width)
+    # In fp32 a reply does not depend on its batch or on the cache.
+    dtype = torch.float32 if best_device().type == "cpu" else None
+    return Service(open_adapter(adapter, backbone, dtype=dtype), adapter_id(adapter), consultant)
 
 
 def _texts(message: ChatMessage) -> list[str]:

@@ -34,10 +34,10 @@ def receipt(consultation: Consultation) -> str:
     return f'<result state="{state}">{text}</result>\n'
 
 
-def result(model: LatentModel, consultation: Consultation) -> Prompt:
+def result(model: LatentModel, consultation: Consultation, with_tokens: bool = True) -> Prompt:
     """What the model reads after the call. None of it is learned."""
     text = model.template.text(PART_SEPARATOR + consultation.text + PART_SEPARATOR)
-    if consultation.vector is None or model.manifest.text_only:
+    if consultation.vector is None or model.manifest.text_only or not with_tokens:
         return text
     tokens = model.state_tokens(consultation.vector[None])[0]
     return text + Prompt.of_latents(tokens) + model.template.text(PART_SEPARATOR)
@@ -51,7 +51,11 @@ def id_suffix(consultations: Sequence[Consultation]) -> str:
 
 
 def restore(
-    model: LatentModel, consultant: Consultant, text: str, call_ids: Sequence[str]
+    model: LatentModel,
+    consultant: Consultant,
+    text: str,
+    call_ids: Sequence[str],
+    with_tokens: bool,
 ) -> str | Prompt:
     """An earlier assistant text with its state tokens back, from its receipts or else its ids."""
     before, *found = RECEIPT.split(text)
@@ -61,7 +65,8 @@ def restore(
         return text
 
     def replay(consultation: Consultation) -> Prompt:
-        return model.template.text(call(consultation.change)) + result(model, consultation)
+        asked = model.template.text(call(consultation.change))
+        return asked + result(model, consultation, with_tokens)
 
     prompt = sum((replay(consultant.about(state, change)) for change, state in lost), Prompt())
     prompt += model.template.text(before)

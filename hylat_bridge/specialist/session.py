@@ -15,6 +15,7 @@ class Session:
     model: LatentModel
     consultant: Consultant
     current: str | None
+    with_tokens: bool = True
     consultations: list[Consultation] = field(default_factory=list)
 
     def __call__(self, text: str) -> tuple[str, Prompt] | None:
@@ -22,4 +23,4 @@ class Session:
         if len(self.consultations) >= MAX_CALLS or not (found := markup.CALL.search(text)):
             return None
         self.consultations.append(answer := self.consultant.ask(self.current, found[1].strip()))
-        return markup.receipt(answer), markup.result(self.model, answer)
+        return markup.receipt(answer), markup.result(self.model, answer, self.with_tokens)

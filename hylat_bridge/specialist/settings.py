@@ -6,6 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 class StateSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    k: PositiveInt = 32
+    text_arm: bool = True  # also train the baseline that `eval` compares with
+    held_out: PositiveInt = 300  # for each task
     projector_width: PositiveInt = 256
     # The share of tuning lessons shown without state tokens, as a request without them is served.
     text_alone: float = Field(default=0.1, ge=0, lt=1)

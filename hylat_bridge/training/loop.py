@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from random import Random
 from typing import Any
 
 import torch
@@ -29,6 +30,18 @@ class Task:
     pool: Sequence[Any]
     losses: Callable[[list[Any]], Losses]
     parameters: list[nn.Parameter]
+    # Makes a step's examples into what `losses` takes, once for all of its `updates`.
+    prepare: Callable[[list[Any], Random], list[Any]] = lambda examples, _: examples
+    updates: int = 1
+
+
+@dataclass(frozen=True)
+class _Share:
+    """This process's part of one kind of example in a batch."""
+
+    kind: Kind
+    prepared: list[Any]
+    fraction: float
 
 
 class Trainer:
@@ -75,12 +88,14 @@ class Trainer:
         )
         for step, batch in enumerate(progress, done + 1):
             optimizer.param_groups[0]["lr"] = stage.rate(step, steps, self.recipe.warmup)
-            progress.set_postfix(self._backward(batch), refresh=False)
-            self._sum_gradients(parameters)
-            if not nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM).isfinite():
-                raise InputError(f"{stage.name} diverged at step {step}: lower its learning_rate")
-            optimizer.step()
-            optimizer.zero_grad()
+            shares = self._shares(batch, f"{self.seed}/{number}/{step}")
+            for _ in range(max(self.tasks[kind].updates for kind in batch)):
+                progress.set_postfix(self._backward(shares), refresh=False)
+                self._sum_gradients(parameters)
+                if not nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM).isfinite():
+                    raise InputError(f"{stage.name} diverged at step {step}: lower learning_rate")
+                optimizer.step()
+                optimizer.zero_grad()
             due = step == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS
             if due and self.accelerator.is_main_process:
                 weights = {name: p.detach() for name, p in self.trainable.items()}
@@ -97,19 +112,26 @@ class Trainer:
         while True:
             yield {kind: next(source) for kind, source in sources.items()}
 
-    def _backward(self, batch: dict[Kind, list[Any]]) -> dict[str, float]:
+    def _shares(self, batch: dict[Kind, list[Any]], seed: str) -> list[_Share]:
+        process, shares = self.accelerator.process_index, []
+        for kind, examples in batch.items():
+            mine = examples[process :: self.accelerator.num_processes]
+            prepared = self.tasks[kind].prepare(mine, Random(f"{seed}/{process}"))
+            shares.append(_Share(kind, prepared, len(mine) / len(examples)))
+        return shares
+
+    def _backward(self, shares: list[_Share]) -> dict[str, float]:
         """Accumulates this process's share of the batch, and returns its losses."""
         weights, size = self.recipe.weights.model_dump(), self.recipe.micro_batch
-        processes = self.accelerator.num_processes
         shown: dict[str, float] = defaultdict(float)
-        for kind, examples in batch.items():
-            mine = examples[self.accelerator.process_index :: processes]
+        for share in shares:
+            kind, mine = share.kind, share.prepared
             for start in range(0, len(mine), size):
                 part = mine[start : start + size]
                 with self.accelerator.autocast():
                     losses = self.tasks[kind].losses(part)
                 total = sum(weights.get(name, 1) * loss for name, loss in losses.items())
-                self.accelerator.backward(total * len(part) / len(examples))
+                self.accelerator.backward(total * share.fraction * len(part) / len(mine))
                 for name, loss in losses.items():
                     label = name if name == kind else f"{kind}.{name}"
                     shown[label] += loss.item() * len(part) / len(mine)

@@ -19,10 +19,11 @@ from pydantic import (
 
 from hylat_bridge.data.files import read_text
 from hylat_bridge.errors import InputError, describe
+from hylat_bridge.specialist.settings import StateSettings
 
 SHIPPED = Path(__file__).with_name("recipes")
 
-Kind = Literal["keywords", "solo", "pair", "encode", "plain", "translate"]
+Kind = Literal["keywords", "solo", "pair", "encode", "plain", "translate", "ground", "tune", "dapo"]
 
 
 class Settings(BaseModel):
@@ -74,6 +75,7 @@ class Recipe(Settings):
     warmup: float = Field(default=0.03, ge=0, le=1)
     micro_batch: PositiveInt = 16
     weights: Weights = Weights()
+    states: StateSettings = StateSettings()
     stages: list[Stage] = Field(min_length=1)
 
     def restricted_to(self, kinds: Set[Kind]) -> Self:

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import torch
 from accelerate import Accelerator
 
-from hylat_bridge.adapter import adapter_id, new_adapter, open_adapter, save_adapter
+from hylat_bridge.adapter import TEXT_ARM, adapter_id, new_adapter, open_adapter, save_adapter
 from hylat_bridge.backbone import best_device, fastest_dtype
 from hylat_bridge.data.examples import DEBATE, HELD_OUT, Corpus
 from hylat_bridge.data.files import write_rows
@@ -19,6 +19,8 @@ from hylat_bridge.data.qa import qa_corpus
 from hylat_bridge.errors import InputError
 from hylat_bridge.manifest import MANIFEST, Sender
 from hylat_bridge.model import LatentModel
+from hylat_bridge.specialist.course import Course
+from hylat_bridge.specialist.interface import load_specialist
 from hylat_bridge.training import objectives
 from hylat_bridge.training.checkpoint import Checkpoint
 from hylat_bridge.training.keywords import Keywords
@@ -36,6 +38,8 @@ class Run:
     text_only: bool = False
     start: Path | None = None
     sender: Path | None = None
+    specialist: str | None = None
+    lessons: Sequence[Path] = ()
 
 
 def train(run: Run, out: Path) -> None:
@@ -43,25 +47,54 @@ def train(run: Run, out: Path) -> None:
         raise InputError(f"{out} already holds a finished adapter: choose another --out")
     if run.sender and not run.start:
         raise InputError("--sender needs --from, the adapter that is to read its latents")
-    corpus = _corpus(run)
+    data = _course(run) or _corpus(run)
     half = fastest_dtype(best_device()) == torch.bfloat16
     accelerator = Accelerator(mixed_precision="bf16" if half else "no")
+    _train(run, data, out, accelerator)
+    accelerator.end_training()
+
+
+def _train(run: Run, data: Course | Corpus, out: Path, accelerator: Accelerator) -> None:
     torch.manual_seed(run.seed)  # equal on every process, so all start from the same weights
     model = _model(run, accelerator.device)
-    tasks = _tasks(run, model, corpus)
+    tasks = data.tasks(model) if isinstance(data, Course) else _tasks(run, model, data)
     recipe = run.recipe.restricted_to({kind for kind, task in tasks.items() if task.pool})
     out.mkdir(parents=True, exist_ok=True)
     sources = [adapter_id(folder) for folder in (run.start, run.sender) if folder]
-    summary = repr((recipe, run.seed, model.manifest, sources, corpus))
+    summary = repr((recipe, run.seed, model.manifest, sources, data))
     checkpoint = Checkpoint(out, hashlib.sha256(summary.encode(errors="replace")).hexdigest())
     Trainer(model, tasks, recipe, run.seed, checkpoint, accelerator).run()
+    needs_arm = isinstance(data, Course) and recipe.states.text_arm and not run.text_only
+    if needs_arm and not (out / TEXT_ARM / MANIFEST).exists():
+        _train(_text_arm(run), data, out / TEXT_ARM, accelerator)
     if accelerator.is_main_process:
-        write_rows(out / HELD_OUT, corpus.held_out)
-        write_rows(out / DEBATE, corpus.debate)
+        if isinstance(data, Course):
+            data.save_held_out(out)
+        else:
+            write_rows(out / HELD_OUT, data.held_out)
+            write_rows(out / DEBATE, data.debate)
         save_adapter(model, out)
         checkpoint.discard()
     accelerator.wait_for_everyone()
-    accelerator.end_training()
+
+
+def _text_arm(run: Run) -> Run:
+    """The same run without state tokens. It goes on from the earlier arm, if there is one."""
+    earlier = run.start / TEXT_ARM if run.start else None
+    return replace(
+        run, text_only=True, start=earlier if earlier and earlier.is_dir() else run.start
+    )
+
+
+def _course(run: Run) -> Course | None:
+    teaches_states = any("tune" in s.batch or "ground" in s.batch for s in run.recipe.stages)
+    if not (run.specialist or run.lessons or teaches_states):
+        return None
+    if not (run.specialist and run.lessons):
+        raise InputError("state tokens need both --specialist and --lessons")
+    if run.qa or run.logs or run.sender:
+        raise InputError("--qa, --logs and --sender do not apply to state tokens")
+    return Course(load_specialist(run.specialist), run.lessons, run.recipe.states)
 
 
 def _corpus(run: Run) -> Corpus:

@@ -1,0 +1,54 @@
+"""The questions about states that a model is trained and measured on."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from hylat_bridge.data.files import expand, read_rows
+from hylat_bridge.errors import InputError
+
+HELD_OUT_MARK = "-test"
+
+
+class Lesson(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    task: str
+    situation: str  # text in which the specialist finds the state
+    question: str
+    answer: str = Field(min_length=1)
+    # The change to ask the specialist about: "" for the state as it is, None for no call.
+    consult: str | None = ""
+    scoring: Literal["exact", "ranked", "scale"] = "exact"
+    grounding: bool = False  # one of stage 1's questions
+
+    @property
+    def opening(self) -> str:
+        return f"{self.situation}\n{self.question}"
+
+
+def read_lessons(paths: Sequence[Path]) -> tuple[list[Lesson], list[Lesson]]:
+    """Those to train on, and those held out. A held-out situation is never trained on."""
+    training: list[Lesson] = []
+    held_out: list[Lesson] = []
+    for path in expand(paths, "*.jsonl", "*.jsonl.gz"):
+        is_test = path.name.partition(".jsonl")[0].endswith(HELD_OUT_MARK)
+        (held_out if is_test else training).extend(read_rows(path, Lesson))
+    reserved = {lesson.situation for lesson in held_out}
+    training = [lesson for lesson in training if lesson.situation not in reserved]
+    if not (training and held_out):
+        raise InputError(
+            f"--lessons needs a file named *{HELD_OUT_MARK}.jsonl to hold out, "
+            "and another with other situations to train on"
+        )
+    return training, held_out
+
+
+def grouped(lessons: Iterable[Lesson], by: Literal["task", "situation"]) -> list[list[Lesson]]:
+    groups = defaultdict(list)
+    for lesson in lessons:
+        groups[getattr(lesson, by)].append(lesson)
+    return list(groups.values())
