@@ -75,6 +75,7 @@ def create_app(engine: Engine, token: str) -> FastAPI:
     @api.post("/encode")
     async def encode(request: Request) -> Json:
         body = await read_body(request, EncodeRequest)
+        engine.service.require_latents()
         if body.adapter is not None and body.adapter != adapter:
             raise AdapterMismatchError(adapter, body.adapter)
         blocks = [b async for b in run(request, EncodeJob(body.texts)) if isinstance(b, Tensor)]

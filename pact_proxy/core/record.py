@@ -19,7 +19,7 @@ _FINDING = re.compile(
 )
 # A specialist's answer, as the sidecar writes it into a reply. It brings its state tokens back.
 _CONSULTATION = re.compile(
-    r'(?:<consult>[^<]*+</consult>)?<result (?:state|imagined)="[^"<]*+">[^<]*+</result>\n?'
+    r'(?:<consult>[^<]*+</consult>)?<result state="[^"<]*+">[^<]*+</result>\n?'
 )
 _LABEL = re.compile(r"\s*+(THOUGHT:\s?|DISCUSSION\n)")
 
