@@ -48,9 +48,14 @@ groups:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.policy }} requests get a 400."
 
       - alert: PactInternalErrors
+        # A series begins with its first error, which `increase` cannot see and `unless` can.
         expr: |
-          sum by (namespace, job) (increase(pact_skipped_total{reason="internal-error"}[15m])) > 0
-          or sum by (namespace, job) (increase(pact_hook_faults_total[15m])) > 0
+          sum by (namespace, job) (
+            increase(pact_skipped_total{reason="internal-error"}[15m]) > 0
+            or (pact_skipped_total{reason="internal-error"} > 0 unless pact_skipped_total offset 15m)
+            or increase(pact_hook_faults_total[15m]) > 0
+            or (pact_hook_faults_total > 0 unless pact_hook_faults_total offset 15m)
+          )
         labels:
           severity: warning
         annotations:

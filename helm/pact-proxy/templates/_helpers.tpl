@@ -1,6 +1,8 @@
 {{/* Short enough for a suffix, and for the labels that a StatefulSet derives from it. */}}
 {{- define "pact.name" -}}
 {{- $name := ternary .Release.Name (printf "%s-pact-proxy" .Release.Name) (contains "pact-proxy" .Release.Name) | replace "." "-" -}}
+{{- /* A Service's name must start with a letter. */ -}}
+{{- $name = regexReplaceAll "^([0-9])" $name "pact-${1}" -}}
 {{- if gt (len $name) 46 -}}
 {{- printf "%s-%s" (trunc 39 $name) (sha256sum $name | trunc 6) -}}
 {{- else -}}

@@ -8,9 +8,14 @@
 {{- range $name, $_ := .Values.policies }}
 {{- if has $name $presets }}
 {{- fail (printf "policies.%s: a preset has this name; choose another and set `extends`" $name) }}
+{{- else if not (regexMatch "^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$" $name) }}
+{{- fail (printf "policies.%s: a name has up to 64 letters, digits, dots, dashes and underscores" $name) }}
 {{- end }}
 {{- end }}
 
+{{- if not (or .Values.models .Values.litellm.include (and .Values.hylat.enabled .Values.hylat.modelName)) }}
+{{- fail "models: the proxy needs at least one" }}
+{{- end }}
 {{- if hasKey .Values.litellm "model_list" }}
 {{- fail "litellm.model_list: list the models under `models`" }}
 {{- end }}

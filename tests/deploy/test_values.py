@@ -1,0 +1,76 @@
+"""Bad values are refused by name, before anything is installed."""
+
+import json
+
+import pytest
+import yaml
+
+from pact_proxy.core.policy import PRESETS, Policy
+from pact_proxy.settings import Settings
+from tests.deploy.cluster import CHART, Cluster, CommandFailed
+
+SCHEMA = json.loads((CHART / "values.schema.json").read_text())
+
+
+@pytest.fixture
+def helm(tmp_path):
+    return lambda *args, stdin="": Cluster(tmp_path).run("helm", *args, stdin=stdin)
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ("replicas: 3", "replicas"),
+        ("replicaCount: many", "replicaCount"),
+        ("policy: balance", 'policy: unknown name "balance"'),
+        ("policy: true", "policy"),
+        ("policies: {mine: {keep_output_turns: 0}}", "keep_output_turns"),
+        ("policies: {mine: {folds: early}}", "folds"),
+        ("policies: {balanced: {}}", "policies.balanced"),
+        ("policies: {my policy: {}}", "my policy"),
+        ("models: [{model_name: a}]", "litellm_params"),
+        ("models: []", "models"),
+        ("litellm: {model_list: []}", "litellm.model_list"),
+        ("litellm: {general_settings: {master_key: sk-1}}", "master_key"),
+        ("retentionDays: 4000", "retentionDays"),
+        ("env: {REDIS_HOST: cache}", "env.REDIS_HOST"),
+        ("env: {PACT_POLICY: max}", "env.PACT_POLICY"),
+        ("redis: {external: {url: 'cache:6379'}}", "url"),
+        ("redis: {external: {url: 'redis://:secret@cache'}}", "redis.external.url"),
+        ("redis: {maxmemory: 1Gi}", "maxmemory"),
+        ("autoscaling: {minReplicas: 11}", "autoscaling.minReplicas"),
+        ("ingress: {host: 'https://pact.example.com'}", "host"),
+        ("networkPolicy: {from: []}", "from"),
+        ("hylat: {enabled: 'yes'}", "enabled"),
+        ("hylat: {gpu: {count: -1}}", "count"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(helm, values, named):
+    with pytest.raises(CommandFailed, match=named):
+        helm("template", CHART, "--values=-", stdin=values)
+
+
+def test_the_chart_passes_helms_linter(helm):
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+
+
+def test_every_preset_can_be_chosen_and_extended(helm):
+    policies = {f"my-{name}": {"extends": name} for name in PRESETS}
+    for name in PRESETS:
+        values = yaml.safe_dump({"policy": name, "policies": policies})
+        assert f'value: "{name}"' in helm("template", CHART, "--values=-", stdin=values)
+
+
+def test_the_schema_keeps_up_with_the_proxy():
+    def limits(field):
+        field = field.get("anyOf", [field])[0]
+        choices = set(field.get("enum", [])) - {False}  # how YAML reads a bare `off`
+        return choices, field.get("minimum"), field.get("maximum"), field.get("maxItems")
+
+    ours = {name: limits(f) for name, f in SCHEMA["definitions"]["policy"]["properties"].items()}
+    theirs = {name: limits(f) for name, f in Policy.model_json_schema()["properties"].items()}
+    del ours["extends"], theirs["name"]
+    retention = Settings.model_json_schema()["properties"]["retention_days"]
+
+    assert ours == theirs
+    assert SCHEMA["properties"]["retentionDays"]["maximum"] == retention["maximum"]
