@@ -1,5 +1,6 @@
 """From paths to JSON records: folders, gzip, one document, JSON Lines, or JSON amid log lines."""
 
+import codecs
 import gzip
 import json
 import re
@@ -22,13 +23,22 @@ _LATER = re.compile(rf"[\r\n]\ufeff?{_OPENING}")
 _decode = json.JSONDecoder().raw_decode
 
 
-def logs_in(folder: Path) -> list[Path]:
-    """At any depth, with `2.json` before `10.json`."""
-    found = (p for p in folder.rglob("*") if _ROTATED.sub("", p.name.lower()).endswith(SUFFIXES))
-    return sorted(
-        (path for path in found if path.is_file() and not path.name.startswith("._")),
-        key=lambda path: re.sub(r"\d+", lambda number: number[0].zfill(20), str(path)),
-    )
+def logs_at(path: Path) -> list[Path]:
+    """The file itself, or a folder's logs at any depth, with `2.json` before `10.json`."""
+    try:
+        if not path.is_dir():
+            return [path]
+        found = list(filter(_is_log, path.rglob("*")))
+    except OSError as error:
+        raise Refused(str(error.strerror).lower()) from None
+    if not found:
+        raise Refused(f"the folder has no file that ends in {', '.join(SUFFIXES)}")
+    return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
+
+
+def _is_log(path: Path) -> bool:
+    name = _ROTATED.sub("", path.name.lower())
+    return name.endswith(SUFFIXES) and not name.startswith("._") and path.is_file()
 
 
 def text_of(path: Path) -> str:
@@ -45,7 +55,12 @@ def text_of(path: Path) -> str:
         raise Refused(str(error.strerror).lower()) from None
     if len(data) > MAX_BYTES:
         raise too_large
-    return data.decode(json.detect_encoding(data), errors="replace")
+    try:
+        # Incremental, because a log that is still being written may end inside a character.
+        return codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refused(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
 
 
 def records_in(text: str, damaged: Callable[[str], None]) -> Iterator[tuple[int, Any]]:

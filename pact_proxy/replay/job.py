@@ -1,5 +1,6 @@
 """One replay, from paths to figures."""
 
+import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -8,7 +9,7 @@ from rich.progress import Progress
 
 from pact_proxy.core.policy import PRESETS, Policy
 from pact_proxy.dialects.base import Json
-from pact_proxy.replay.files import SUFFIXES, logs_in, text_of
+from pact_proxy.replay.files import logs_at, text_of
 from pact_proxy.replay.log import Log, LogReader
 from pact_proxy.replay.models import profile_for
 from pact_proxy.replay.recorded import Refused
@@ -25,12 +26,12 @@ class Job:
         self.replays: list[Replayed] = []
 
     def read(self, paths: Sequence[Path], progress: Progress) -> None:
-        files: dict[Path, Path] = {}  # a file counts once, however often it is named
+        files: dict[str, Path] = {}  # a file counts once, however often it is named
         for path in paths:
-            found = logs_in(path) if path.is_dir() else [path]
-            files.update((file.absolute(), file) for file in found)
-            if not found:
-                self.unreadable[path] = f"the folder has no file that ends in {', '.join(SUFFIXES)}"
+            try:
+                files.update((os.path.realpath(file), file) for file in logs_at(path))
+            except Refused as refusal:
+                self.unreadable[path] = str(refusal)
         reader = LogReader()
         for file in progress.track(files.values(), description="Reading"):
             try:

@@ -13,7 +13,8 @@ from pact_proxy.replay.summary import headline, table_of
 
 def progress_bar() -> Progress:
     console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not console.is_terminal)
+    console.quiet = not console.is_interactive  # even a disabled bar would print a blank line
+    return Progress(console=console, transient=True, disable=console.quiet)
 
 
 def warn(message: str) -> None:
