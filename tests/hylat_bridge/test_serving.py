@@ -1,0 +1,131 @@
+import base64
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+import torch
+from openai import OpenAI
+
+from hylat_bridge.payload import pack
+from hylat_bridge.serving.tools import CallSplitter
+from tests.hylat_bridge.tiny import TOKEN, Sidecar
+
+HELLO = [{"role": "user", "content": "Why does the test fail?"}]
+
+
+@pytest.fixture
+def http(sidecar):
+    with sidecar.client() as client:
+        yield client
+
+
+def chat(http, messages=HELLO, **fields):
+    body = {"messages": messages, "temperature": 0, "max_tokens": 10} | fields
+    return http.post("/v1/chat/completions", json=body)
+
+
+def said(response):
+    return response.raise_for_status().json()["choices"][0]["message"]
+
+
+def with_latents(data, **fields):
+    part = {"type": "prompt_embeds", "data": data, **fields}
+    return [{"role": "user", "content": [part, {"type": "text", "text": "Why?"}]}]
+
+
+def test_only_health_and_metrics_are_open(sidecar):
+    with httpx.Client(base_url=sidecar.url, trust_env=False) as stranger:
+        assert stranger.get("/health").status_code == stranger.get("/metrics").status_code == 200
+        assert {stranger.get(f"/v1/{p}").status_code for p in ("adapter", "models")} == {401}
+        assert stranger.post("/v1/encode", json={"texts": ["a"]}).status_code == 401
+        assert chat(stranger).status_code == 401
+
+
+def test_the_openai_client_streams_what_it_gets_whole(sidecar):
+    client = OpenAI(base_url=f"{sidecar.url}/v1", api_key=TOKEN, http_client=sidecar.client())
+    ask = {"model": "m", "messages": HELLO, "temperature": 0, "max_tokens": 20}
+
+    whole = client.chat.completions.create(**ask)
+    *chunks, last = client.chat.completions.create(
+        **ask, stream=True, stream_options={"include_usage": True}
+    )
+
+    text = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+    assert text == whole.choices[0].message.content != ""
+    assert last.usage.total_tokens == whole.usage.total_tokens
+    assert last.usage.prompt_tokens_details.cached_tokens > 0
+
+
+def test_a_hybrid_reply_can_be_read_by_the_next_request(http, model):
+    latents = said(chat(http, hybrid=True))["latents"]
+
+    with_them = chat(http, with_latents(latents["data"], adapter=latents["adapter"])).json()
+    without = chat(http, [{"role": "user", "content": "\nWhy?"}]).json()
+
+    assert latents["tokens"] == model.k + 2
+    assert with_them["usage"]["prompt_tokens"] == without["usage"]["prompt_tokens"] + model.k + 2
+
+
+def test_encoded_latents_load_as_vllm_loads_them(http, model):
+    """Strict base64, a weights-only load, and one dense float tensor of (tokens, hidden)."""
+    answer = http.post("/v1/encode", json={"texts": ["The cache is stale.", "b"]}).json()
+
+    raw = base64.b64decode(answer["latents"][0]["data"], validate=True)
+    tensor = torch.load(io.BytesIO(raw), weights_only=True, map_location="cpu")
+
+    expected = model.encode([model.span("The cache is stale.")])[0]
+    torch.testing.assert_close(tensor, expected, atol=1e-4, rtol=1e-3)
+    assert tensor.untyped_storage().nbytes() == tensor.nbytes  # nothing of the other text
+
+
+def test_concurrent_requests_get_their_own_replies(http):
+    def ask(number):
+        return said(chat(http, [{"role": "user", "content": f"Case {number}? " * number}]))
+
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(ask, range(1, 9)))
+
+    assert together == [ask(number) for number in range(1, 9)]
+
+
+def test_a_full_queue_refuses_and_recovers(adapter, tmp_path):
+    with Sidecar(adapter, tmp_path, "--max-batch", "1", "--max-queue", "1") as small:
+        http = small.client()
+        with ThreadPoolExecutor(12) as pool:
+            answers = list(pool.map(lambda _: chat(http, max_tokens=200), range(12)))
+
+        assert {answer.status_code for answer in answers} == {200, 503}
+        assert all("retry-after" in answer.headers for answer in answers if answer.is_error)
+        assert chat(http).status_code == 200
+        assert 'status="503"' in http.get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("messages", "status", "message"),
+    [
+        ([], 400, "messages"),
+        (with_latents("not base64"), 400, "not base64 of torch.save"),
+        (with_latents(pack(torch.zeros(8, 5))), 400, "(8, 5), not (tokens, 32)"),
+        (with_latents(pack(torch.full((8, 32), torch.nan))), 400, "finite"),
+        (with_latents(pack(torch.zeros(8, 32)), adapter="another"), 409, "another"),
+        ([{"role": "user", "content": "? " * 5000}], 400, "maximum context length is 4096"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(http, messages, status, message):
+    response = chat(http, messages)
+
+    assert response.status_code == status
+    assert message in response.json()["error"]["message"]
+
+
+def test_a_tool_call_is_split_from_text_however_it_is_cut():
+    splitter = CallSplitter(enabled=True)
+    reply = 'a < b <tool_call>{"name": "ls", "arguments": {"path": "."}}</tool_call>'
+
+    shown = "".join(map(splitter.push, reply))
+    rest, [call] = splitter.finish("")
+
+    assert (shown, rest) == ("a < b ", "")
+    assert call["function"] == {"name": "ls", "arguments": json.dumps({"path": "."})}
