@@ -1,0 +1,73 @@
+"""An adapter's held-out questions, asked through a running proxy, Redis and sidecar.
+
+Usage: python -m benchmarks.latent_recall ADAPTER
+"""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+import httpx
+
+from hylat_bridge.data.examples import HELD_OUT, HeldOutItem
+from hylat_bridge.data.files import read_rows
+from hylat_bridge.evaluation.scoring import is_right
+from tests.hylat_bridge.tiny import TOKEN, Sidecar
+from tests.support.proxy import pact_serve
+from tests.support.redis_server import RedisServer
+
+SYSTEM = "You are a coding agent. Act with one command in a ```bash code block."
+RECORD = "I will run the tests.\n```bash\npytest\n```"
+
+
+def answers(http: httpx.Client, policy: str, item: HeldOutItem, source: HeldOutItem) -> bool:
+    messages = [
+        {"role": "system", "content": SYSTEM},
+        {"role": "user", "content": "Find the bug."},
+        {"role": "assistant", "content": RECORD, "reasoning_content": source.elaboration},
+        {"role": "user", "content": item.question},
+    ]
+    body = {"model": "local", "messages": messages, "temperature": 0, "max_tokens": 8}
+    response = http.post("/v1/chat/completions", json=body, headers={"x-pact-policy": policy})
+    if skipped := response.raise_for_status().headers.get("x-pact-skipped"):
+        raise SystemExit(f"the proxy skipped a step: {skipped}")
+    return is_right(response.json()["choices"][0]["message"]["content"], item.answer)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("adapter", type=Path)
+    parser.add_argument("--limit", type=int)
+    args = parser.parse_args()
+    items = read_rows(args.adapter / HELD_OUT, HeldOutItem)[: args.limit]
+    arms = {
+        "true": ("latent", items),
+        "shuffled": ("latent", items[-1:] + items[:-1]),
+        "dropped": ("pact", items),
+    }
+    with (
+        TemporaryDirectory() as folder,
+        RedisServer(Path(folder, "redis")) as redis,
+        Sidecar(args.adapter.resolve(), Path(folder, "sidecar")) as sidecar,
+    ):
+        params = {"model": "hosted_vllm/local", "api_base": f"{sidecar.url}/v1", "api_key": TOKEN}
+        info = {"pact_hylat_url": sidecar.url}
+        config = {
+            "model_list": [{"model_name": "local", "litellm_params": params, "model_info": info}]
+        }
+        (policies := Path(folder, "policies.yaml")).write_text(
+            "latent: {extends: pact, hylat: true}"
+        )
+        env = {"PACT_REDIS_URL": redis.url, "PACT_POLICIES": str(policies)}
+        env |= {"HYLAT_TOKEN": TOKEN, "PACT_HYLAT_TIMEOUT": "60"}
+        with pact_serve(Path(folder), config, env=env) as proxy, ThreadPoolExecutor(8) as pool:
+            for name, (policy, sources) in arms.items():
+                right = pool.map(partial(answers, proxy.http, policy), items, sources)
+                print(f"{name:<9} {fmean(right):.1%} of {len(items)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
