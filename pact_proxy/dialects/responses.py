@@ -71,7 +71,7 @@ class Responses(Dialect):
 
     def _write_speech(self, items: list[Json], form: Form) -> list[Json]:
         # No item is removed or added: a reasoning item is tied to the one that follows it.
-        return [_with_text(item, form.text) if "role" in item else item for item in items]
+        return [_with_text(item, form.text) if _is_message(item) else item for item in items]
 
 
 def _with_item_list(body: Json) -> Json:
@@ -90,6 +90,11 @@ def _with_text(message: Json, text: str | None) -> Json:
     }
 
 
+def _is_message(item: Json) -> bool:
+    # The reasoning items that LiteLLM makes for a chat model have a role too.
+    return "role" in item and item.get("type") != "reasoning"
+
+
 def _is_speech(item: Json) -> bool:
     kind = item.get("type") or ""
     return item.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
@@ -104,8 +109,8 @@ def _speech(items: list[Json]) -> Speech:
                 Call(string(item["call_id"]), string(item["name"]), string(item[_CALLS[kind]]))
             )
         elif kind == "reasoning":
-            summary = [string(part.get("text")) for part in item.get("summary") or []]
-            thinking = "\n".join(filter(None, [thinking, *summary]))
+            parts = item.get("summary") or item.get("content") or []
+            thinking = "\n".join(filter(None, [thinking, *(string(p.get("text")) for p in parts)]))
         elif "role" not in item:
             sealed = True
         elif isinstance(item["content"], str):
