@@ -12,6 +12,7 @@ from pact_proxy.settings import ConfigError, read_yaml
 
 HANDLER = "pact_hooks.handler"
 AUTHENTICATION = "pact_hooks.issued_keys.authenticate"
+ANY_MODEL = "pact_any_model"  # marks the deployment whose models are checked as requests name them
 _FROM_ENVIRONMENT = "os.environ/"
 
 Config = dict[str, Any]
@@ -66,7 +67,12 @@ def from_file(path: Path) -> Config:
 
 def from_models(models: tuple[str, ...], api_base: str | None) -> Config:
     entries = [{"model_name": name, "litellm_params": _params(name, api_base)} for name in models]
-    return {"model_list": entries or [{"model_name": "*", "litellm_params": {"model": "*"}}]}
+    anything = {
+        "model_name": "*",
+        "litellm_params": {"model": "*"},
+        "model_info": {ANY_MODEL: True},
+    }
+    return {"model_list": entries or [anything]}
 
 
 def with_hook(config: Config) -> Config:

@@ -11,6 +11,7 @@ from litellm.integrations.custom_logger import CustomLogger
 from litellm.proxy._types import UserAPIKeyAuth
 
 from pact_hooks import receipts, strict
+from pact_hooks.any_model import refuse_unusable_model
 from pact_hooks.arrival import DIALECT_OF, exchange_in, incoming_of, keep_exchange
 from pact_hooks.deployments import deployment_in
 from pact_hooks.latent_guard import guard_deployment, guard_request
@@ -41,6 +42,7 @@ class PactHook(CustomLogger):
         if call_type not in DIALECT_OF:
             return data
         with _failing_open("pre-call"):
+            refuse_unusable_model(data)
             incoming = incoming_of(data, user_api_key_dict, DIALECT_OF[call_type])
             exchange = Exchange(self._runtime, incoming)
             await self._off_loop(exchange.prepare)

@@ -1,0 +1,111 @@
+"""`pact-proxy serve` as a newcomer meets it: each mistake gets one line that says what to do."""
+
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.conversation import DIALECTS, Conversation
+from tests.support.process import clean_environment
+from tests.support.proxy import SCRIPTS, pact_serve
+
+
+@pytest.fixture(scope="module")
+def bare_proxy(provider_server, tmp_path_factory):
+    """No --model and no --config. Only OpenAI's key is set."""
+    env = {
+        "OPENAI_API_KEY": "provider-key",
+        "OPENAI_BASE_URL": f"{provider_server.url}/v1",
+        "ANTHROPIC_API_BASE": provider_server.url,
+    }
+    with pact_serve(tmp_path_factory.mktemp("bare"), None, env=env) as proxy:
+        yield proxy
+
+
+def ask(proxy, dialect, model):
+    conversation = Conversation(proxy.http, dialect, model, "Fix the build.")
+    return proxy.http.post(conversation.path, json=conversation.body())
+
+
+@pytest.mark.parametrize("model", ["gpt-4.1", "openai/gpt-4.1"])
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_any_model_is_served_on_its_providers_key(bare_proxy, provider, dialect, model):
+    response = ask(bare_proxy, dialect, model)
+
+    assert "Done." in response.text
+    assert response.headers["x-pact-policy"] == "balanced"
+    assert "x-pact-assumed" not in response.headers
+    assert provider.last.model == "gpt-4.1"
+    assert provider.last.headers["authorization"] == "Bearer provider-key"
+
+
+@pytest.mark.parametrize(
+    ("model", "line"),
+    [
+        (
+            "sonnet",
+            "Unknown model 'sonnet'. Name it as LiteLLM does, such as anthropic/claude-sonnet-4-5.",
+        ),
+        (
+            "anthropic/claude-sonnet-4-5",
+            "anthropic/claude-sonnet-4-5 needs ANTHROPIC_API_KEY in the proxy's environment.",
+        ),
+    ],
+    ids=["unknown", "keyless"],
+)
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_request_for_an_unusable_model_gets_one_line(bare_proxy, provider, dialect, model, line):
+    response = ask(bare_proxy, dialect, model)
+
+    assert (response.status_code, response.json()["error"]["message"]) == (400, line)
+    assert provider.requests == []
+
+
+def refusal(folder, *args):
+    """The only line that `serve` prints before it gives up."""
+    result = subprocess.run(
+        [SCRIPTS / "pact-proxy", "serve", "--port", "0", *args],
+        cwd=folder,
+        env={**clean_environment(), "PACT_HOME": str(folder)},
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    return line.removeprefix("Error: ")
+
+
+def test_a_busy_port_stops_start_up(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        line = refusal(tmp_path, "--port", str(port))
+
+    assert line == f"Port {port} is in use. Choose another with --port."
+
+
+def test_an_unknown_policy_stops_start_up_and_lists_the_choices(tmp_path):
+    line = refusal(tmp_path, "--policy", "balance")
+
+    assert "'balance'" in line
+    assert "off, observe, pact, append-only, balanced, max" in line
+
+
+def test_a_wrong_field_in_a_policy_is_named(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: max\nkeep_code_turns: 0\n")
+
+    assert "keep_code_turns: " in refusal(tmp_path, "--policy", "mine.yaml")
+
+
+def test_a_wrong_field_in_a_config_is_named(tmp_path):
+    (tmp_path / "litellm.yaml").write_text("model_list: [{model_name: a, litellm_params: {}}]")
+
+    line = refusal(tmp_path, "--config", "litellm.yaml")
+
+    assert line == "litellm.yaml: model_list.0.litellm_params.model: Field required"
+
+
+def test_a_named_model_without_its_key_stops_start_up(tmp_path):
+    line = refusal(tmp_path, "--model", "openai/gpt-4.1")
+
+    assert line == "openai/gpt-4.1 needs OPENAI_API_KEY in the proxy's environment."
