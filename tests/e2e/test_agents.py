@@ -1,6 +1,7 @@
 """Real agents fix a bug through the real proxy. Only the model is scripted."""
 
 import json
+import re
 
 import pytest
 
@@ -15,6 +16,7 @@ AGENTS = {
     "openhands-tools": OpenHands(),
     "openhands-text": OpenHands(text_actions=True),
 }
+TERMINAL_CODE = re.compile(r"\x1b\[\?\d+[hl]")  # OpenHands' shell leaves these in its output
 
 
 @pytest.fixture
@@ -98,7 +100,7 @@ def test_under_balanced_a_run_outgrows_the_window_and_finishes(name, repository,
     assert text_of(received[3]).startswith("[Folded ")
     assert steps[0].command in text_of(received[3])
     assert text_of(received[1]) == text_of(held[1])
-    assert text_of(received[-1]) == text_of(held[-1])
+    assert text_of(received[-1]) == TERMINAL_CODE.sub("", text_of(held[-1]))
 
     whole = proxy.http.post(posts[-1].path, json=posts[-1].body, headers={"x-pact-policy": "off"})
     assert whole.status_code == 400

@@ -99,7 +99,7 @@ def test_a_run_survives_a_fail_open_and_the_recovery(proxy, provider, model, dia
 
 
 @pytest.mark.parametrize("dialect", ["chat", "messages"])
-def test_a_client_that_wants_an_error_for_stale_thinking_gets_it(proxy, provider, dialect):
+def test_a_clients_own_choice_for_stale_thinking_stands(proxy, provider, dialect):
     """This also shows that the runs above would be refused without `drop_block`."""
     thinking = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "error"}}
     conversation = Conversation(proxy.http, dialect, "claude-opus-5-5", "Go.", thinking=thinking)
@@ -111,6 +111,7 @@ def test_a_client_that_wants_an_error_for_stale_thinking_gets_it(proxy, provider
     headers = {"x-pact-policy": "off", **beta}
     response = proxy.http.post(conversation.path, json=conversation.body(), headers=headers)
 
+    refused = provider.requests[1]  # on its Messages route, LiteLLM then retries without thinking
     assert response.status_code == 400
-    assert provider.last.body["thinking"] == thinking
-    assert "its prefix changed" in provider.last.refusal
+    assert refused.body["thinking"] == thinking
+    assert "its prefix changed" in refused.refusal

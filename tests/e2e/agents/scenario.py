@@ -38,7 +38,7 @@ FIX = [
     Step(
         "Interesting. The check fails with a total of 3. That is odd. Let me read the function.",
         "cat basket.py",
-        "The check fails with a total of 3. Let me read the function.",
+        "Let me read the function.",
     ),
     Step(
         f"Now it all makes sense, and I could go on about slices for a while.\n{BLOCK}",
