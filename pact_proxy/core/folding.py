@@ -110,8 +110,7 @@ class Folder:
         for slot in passed:
             if slot.collapsed:
                 self._log.add(slot)
-            else:  # pointers count turns back, and the turns in between are going
-                self._history.stop_pointing_at(slot)
+        self._history.stop_pointing_up_to(passed[-1].index)
         self._history.mend()
         opening.add_note("log", self._log.text())
         self._history.refresh(opening)

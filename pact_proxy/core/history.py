@@ -25,6 +25,7 @@ class History:
         self._names_of: dict[int, list[str]] = {}
         self._dependants: dict[Source, list[Output]] = {}
         self._orphans: list[Output] = []
+        self._oldest_source = 0  # no pointer may name a turn before this one
         self._ends: list[int] = []  # turns at which a request ended that is still our prefix
 
     def append(self, slot: Slot) -> None:
@@ -70,7 +71,8 @@ class History:
         if text.strip() and (text != output.original or output.source):
             output.slot.set_text(output.position, text, tokens.count(text))
         output.source = Source(origin, standing)
-        self._index.add(output.source)
+        if origin.turn >= self._oldest_source:
+            self._index.add(output.source)
 
     def fold(self, output: Output, only_if_smaller: int) -> None:
         """Fold if that saves at least `only_if_smaller` tokens. Call `mend` afterwards."""
@@ -84,10 +86,9 @@ class History:
         self.refresh(output.slot)
 
     def collapse(self, slot: Slot) -> None:
-        """Take a turn out of the request. Call `mend` afterwards."""
+        """Take a turn out of the request. Call `stop_pointing_up_to` and `mend` afterwards."""
         for output in slot.outputs:
             self._retire(output)
-        self.stop_pointing_at(slot)
         for name in self._names_of.pop(slot.index, []):
             self.known[name] -= 1
             if not self.known[name]:
@@ -95,9 +96,12 @@ class History:
         slot.collapsed = True
         self.refresh(slot)
 
-    def stop_pointing_at(self, slot: Slot) -> None:
-        for source in [*slot.sources, *(o.source for o in slot.outputs if o.source)]:
-            self._withdraw(source)
+    def stop_pointing_up_to(self, turn: int) -> None:
+        """Pointers count turns back, so none may reach across a turn that has left."""
+        for slot in self.slots[self._oldest_source : turn + 1]:
+            for source in [*slot.sources, *(o.source for o in slot.outputs if o.source)]:
+                self._withdraw(source)
+        self._oldest_source = max(self._oldest_source, turn + 1)
 
     def mend(self) -> None:
         """Write out again, oldest first, each output that points to text which has left."""
