@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import Field, SecretStr, ValidationError
@@ -43,13 +44,27 @@ def read_settings() -> Settings:
         raise ConfigError("; ".join(faults)) from None
 
 
-def read_yaml(path: Path) -> object:
+class _UniqueKeys(yaml.SafeLoader):
+    """PyYAML would let the last of two equal keys win, and say nothing."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                problem = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return node
+
+
+def read_yaml(path: Path, loader: type[yaml.SafeLoader] = yaml.SafeLoader) -> object:
     try:
         with path.expanduser().open("rb") as file:
             content = file.read(MAX_YAML_BYTES + 1)
         if len(content) > MAX_YAML_BYTES:
-            raise ConfigError(f"{path}: larger than {MAX_YAML_BYTES // 10**6} MB")
-        return yaml.safe_load(content)
+            raise ValueError(f"larger than {MAX_YAML_BYTES // 10**6} MB")
+        return yaml.load(content, loader)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -59,11 +74,13 @@ def read_yaml(path: Path) -> object:
         raise ConfigError(f"{path}: not UTF-8 or UTF-16 text") from None
     except RecursionError:
         raise ConfigError(f"{path}: nested too deeply") from None
+    except ValueError as error:  # also a value that only looks like a date or a number
+        raise ConfigError(f"{path}: {error}") from None
 
 
 def load_policies(path: Path | None) -> dict[str, Policy]:
     """Custom policies from a file that maps each name to its fields."""
-    content = (read_yaml(path) if path else None) or {}
+    content = (read_yaml(path, _UniqueKeys) if path else None) or {}
     if not isinstance(content, dict):
         raise ConfigError(f"{path}: expected policy names, each with its fields")
     return {str(name): extend(str(name), fields) for name, fields in content.items()}
@@ -75,4 +92,4 @@ def load_policy(value: str, custom: dict[str, Policy] | None = None) -> Policy:
     if path.suffix.lower() not in (".yaml", ".yml"):
         return named(value, custom)
     usable = path.stem not in PRESETS and re.fullmatch(NAME, path.stem)
-    return extend(path.stem if usable else "custom", read_yaml(path))
+    return extend(path.stem if usable else "custom", read_yaml(path, _UniqueKeys))
