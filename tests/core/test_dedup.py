@@ -1,0 +1,107 @@
+"""Repeated output becomes a pointer, except where that could send an agent in circles."""
+
+import pytest
+
+from tests.core.chat import builds, run, send, source, step
+
+FILE = source("file", 12)
+ROWS = FILE.split("\n")
+
+
+def numbered(rows, first=1):
+    return "\n".join(f"{number}\t{row}" for number, row in enumerate(rows, first))
+
+
+def outputs(*steps, policy="append-only"):
+    return send(run(*steps), policy).outputs
+
+
+def test_a_repeat_points_to_the_first():
+    assert outputs(step("cat a.py", FILE), step("ls", "a.py"), step("cat a.py", FILE)) == [
+        FILE,
+        "a.py",
+        "[12 lines same as this command's output 2 turns back, from the top]",
+    ]
+
+
+def test_a_pointer_names_another_command_and_where_its_lines_start():
+    tail = "\n".join(ROWS[4:])
+    assert outputs(step("cat a.py", FILE), step("tail a.py", tail))[1] == (
+        '[8 lines same as `cat a.py` output 1 turn back, from "the file total for row 4 is "]'
+    )
+
+
+def test_lines_that_moved_keep_their_new_numbers():
+    views = step("cat -n a.py", numbered(ROWS)), step("nl a.py", numbered(["import os", *ROWS]))
+    assert outputs(*views)[1] == (
+        "1\timport os\n[lines 2-13 same as `cat -n a.py` output 1 turn back, from its line 1]"
+    )
+
+
+def test_output_points_to_the_call_that_wrote_it():
+    write = step({"command": "create", "path": "a.py", "file_text": FILE}, "Created.")
+    assert outputs(write, step("cat a.py", FILE))[1] == (
+        '[12 lines same as `create a.py` call 1 turn back, from "the file total for row 0 is "]'
+    )
+
+
+def test_a_read_for_line_numbers_is_not_answered_from_text_without_them():
+    assert outputs(step("cat a.py", FILE), step("cat -n a.py", numbered(ROWS)))[1] == numbered(ROWS)
+
+
+@pytest.mark.parametrize("changed", [f"{ROWS[6]}0", f"    {ROWS[6]}"])
+def test_a_changed_value_or_indentation_stays_visible(changed):
+    edited = "\n".join([*ROWS[:6], changed, *ROWS[7:]])
+    assert outputs(step("cat a.py", FILE), step("cat a.py", edited))[1].split("\n") == [
+        "[6 lines same as this command's output 1 turn back, from the top]",
+        changed,
+        '[5 lines same as this command\'s output 1 turn back, from "the file total for row 7 is "]',
+    ]
+
+
+def test_error_lines_stay():
+    log = f"{FILE}\nValueError: bad row\n1 failed"
+    assert outputs(step("pytest", log), step("pytest", log))[1] == (
+        "[12 lines same as this command's output 1 turn back, from the top]\n"
+        "ValueError: bad row\n1 failed"
+    )
+
+
+def test_a_line_that_repeats_itself_is_counted():
+    assert outputs(step("make", "waiting for the lock\n" * 30 + "done")) == [
+        "waiting for the lock\n[the line above repeats 29 more times]\ndone"
+    ]
+
+
+def test_colour_codes_and_redrawn_progress_bars_go():
+    noisy = "\x1b[32mok\x1b[0m\n10%\r50%\r100%\nwindows line\r\nend"
+    assert outputs(step("make", noisy)) == ["ok\n100%\nwindows line\r\nend"]
+
+
+def test_a_repeat_shorter_than_its_pointer_stays():
+    assert outputs(step("ls", "a\nb\nc"), step("ls", "a\nb\nc")) == ["a\nb\nc"] * 2
+
+
+def test_pact_leaves_output_alone():
+    assert outputs(*[step("cat a.py", FILE)] * 2, policy="pact") == [FILE, FILE]
+
+
+def test_a_repeat_of_a_call_that_a_pointer_answered_arrives_whole():
+    first, second, third = outputs(*[step("cat a.py", FILE)] * 3)
+    assert (first, third) == (FILE, FILE)
+    assert second.startswith("[12 lines same as")
+
+
+def test_a_read_after_a_failed_edit_arrives_whole():
+    edit = step({"command": "str_replace", "path": "a.py"}, "No replacement was performed.")
+    reads = outputs(step("cat a.py", FILE), edit, step("head a.py", FILE), step("tail a.py", FILE))
+    assert reads[2] == FILE
+    assert reads[3].startswith("[12 lines same as")
+
+
+def test_a_reread_of_folded_text_arrives_whole_though_a_copy_is_there():
+    large = source("file", 40)
+    steps = step("cat a.py", large), *builds(12), step("cat b.py", large), step("cat a.py", large)
+    first, *_, copy, reread = outputs(*steps, policy="balanced")
+    assert first.startswith("[Folded 40 lines from `cat a.py`")
+    assert (copy, reread) == (large, large)
