@@ -118,8 +118,9 @@ def test_progress_shows_on_a_terminal_and_stays_out_of_the_json(log):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=env) as process:
         os.close(terminal)
         shown = b""
-        with suppress(OSError), open(screen, "rb", buffering=0) as stream:  # Linux ends it with EIO
-            while chunk := stream.read(4096):
+        with suppress(OSError):  # how Linux says that the other end has closed
+            while chunk := os.read(screen, 4096):
                 shown += chunk
+        os.close(screen)
         assert json.load(process.stdout)["requests"] == 7
     assert b"Replaying" in shown

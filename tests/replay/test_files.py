@@ -57,8 +57,8 @@ def test_a_file_counts_once_however_it_is_named(figures, tmp_path):
 
 def test_a_pipe_is_read(figures):
     source, sink = os.pipe()
-    with open(source, "rb"):
-        with open(sink, "wb") as pipe:
+    with os.fdopen(source, "rb"):
+        with os.fdopen(sink, "wb") as pipe:
             pipe.write(gzip.compress(TEXT.encode()))
         assert figures(f"/dev/fd/{source}")["requests"] == STEPS + 1
 

@@ -1,0 +1,108 @@
+"""The page that `--html` writes, opened from disk in Chromium."""
+
+import json
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from pact_proxy import compact
+from tests.replay import logs
+from tests.replay.chromium import HOSTILE, chromium, overflows, watched_page
+
+STEPS = 30
+HISTORY = logs.chat(steps=STEPS)
+for result in HISTORY[2::2]:
+    result["content"] = result["content"].replace("cup", result["tool_call_id"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def report(browser, replay, tmp_path):
+    """Replays some conversations, and gives the open page and the JSON."""
+    url = (tmp_path / "report.html").as_uri()
+    with watched_page(browser, url) as page:
+
+        def show(*conversations):
+            log = logs.write(Path("runs.jsonl"), conversations)
+            result = replay(log, "--json", "--html", "report.html")
+            page.goto(url)
+            return page, json.loads(result.stdout)
+
+        yield show
+
+
+def open_turn(page, number):
+    turn = page.locator("details").nth(number)
+    if turn.get_attribute("open") is None:
+        turn.locator("summary").click()
+    expect(turn.locator(".pair").first).to_be_visible()
+    return turn
+
+
+def test_any_request_is_shown_as_the_model_would_get_it(report):
+    page, summary = report(*logs.message_list(messages=HISTORY))
+    expect(page.locator("tr.chosen")).to_contain_text(f"balanced{summary['tokens_after']:,}")
+    expect(page.locator("polyline")).to_have_count(1 + len(summary["policies"]))
+    expect(page.locator("#position")).to_have_text(f"{STEPS + 1} of {STEPS + 1}")
+
+    page.get_by_label("Request", exact=False).and_(page.locator("input")).fill("12")
+    sent = compact(HISTORY[:23], model=logs.MODEL)
+    expect(page.locator(".heads")).to_contain_text(f"To the model: {sent.tokens_after:,} tokens")
+    expect(page.locator("details")).to_have_count(12)
+    original, digest = open_turn(page, 1).locator(".pair").last.locator("pre").all_text_contents()
+    assert original == HISTORY[2]["content"]
+    assert digest == sent.messages[2]["content"]
+    assert digest.startswith("[Folded")
+
+    page.get_by_label("Policy").select_option("append-only")
+    expect(open_turn(page, 1).locator(".pair").last).to_contain_text("The same")
+
+
+def test_the_plot_picks_a_request_and_collapsed_turns_are_marked(report):
+    page, _ = report(*logs.message_list(messages=HISTORY))
+    page.get_by_label("Policy").select_option("max")
+    expect(page.locator("details").nth(1).locator(".tag")).to_have_text("collapsed")
+    expect(open_turn(page, 0)).to_contain_text("<earlier_turns>")
+    for key in ("Home", "ArrowRight", "Enter"):
+        page.get_by_role("img").press(key)
+    expect(page.locator("#position")).to_have_text(f"2 of {STEPS + 1}")
+    expect(page.locator(".tag.collapsed")).to_have_count(0)
+
+
+def test_hostile_text_stays_text(report):
+    history = logs.chat(HOSTILE, steps=1)
+    history[1]["content"] = history[2]["content"] = HOSTILE
+    history[1]["tool_calls"][0]["function"] = {"name": HOSTILE, "arguments": HOSTILE}
+    hostile = {"id": HOSTILE, "model": HOSTILE, "caveat": HOSTILE, "messages": history}
+    page, _ = report(*logs.message_list(), hostile)
+    expect(page.locator(".notes")).to_contain_text(HOSTILE)
+    expect(page.locator("#run option").last).to_contain_text(HOSTILE)
+    page.get_by_label("Conversation").select_option(index=1)
+    expect(page.locator("details")).to_have_count(2)
+    assert open_turn(page, 1).locator(".pair > :first-child").all_text_contents() == [HOSTILE] * 3
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert not overflows(page)
+
+
+def test_a_long_conversation_comes_in_batches(report):
+    history = logs.chat(steps=120)
+    for result in history[2::2]:
+        result["content"] = "ok"
+    page, _ = report(*logs.message_list(messages=history))
+    expect(page.locator("details")).to_have_count(101)
+    page.get_by_role("button", name="Show earlier turns (20 more)").click()
+    expect(page.locator("details")).to_have_count(121)
+    expect(page.locator("summary").nth(1)).to_contain_text("part_0.py")
+
+
+def test_text_that_does_not_fit_in_the_page_leaves_the_plot(report, monkeypatch):
+    monkeypatch.setattr("pact_proxy.replay.page.MAX_TEXT_BYTES", 100)
+    page, _ = report(*logs.message_list())
+    expect(page.locator("#comparison")).to_contain_text("did not fit in the page")
+    expect(page.locator("polyline")).to_have_count(5)
