@@ -1,0 +1,49 @@
+"""What a request would have cost without compaction."""
+
+from pytest import approx
+
+from pact_proxy.core.profile import Profile
+from pact_proxy.core.walk import Sizes
+from pact_proxy.savings.estimate import Change, Usage, baseline
+
+# A token costs a dollar, so each sum can be checked by eye.
+PRICES = Profile(cache_read=0.1, cache_write=1, input_price=1)
+
+
+def usage(tokens, cached=0):
+    return Usage(tokens, cached, 0, 0, cost=tokens - 0.9 * cached)
+
+
+def test_an_unchanged_request_saves_nothing():
+    assert baseline(usage(1100), Change(Sizes(1000, 1000)), PRICES) == (1100, 1100)
+
+
+def test_with_no_cache_hit_the_cut_tokens_count_at_the_full_price():
+    assert baseline(usage(600), Change(Sizes(1000, 600), Sizes(800, 500)), PRICES) == (1000, 1000)
+
+
+def test_tokens_that_were_cut_earlier_count_at_the_cache_price():
+    without_us = baseline(usage(600, cached=500), Change(Sizes(1000, 600), Sizes(800, 500)), PRICES)
+    assert without_us == approx((1000, usage(1000, cached=800).cost))
+
+
+def test_a_fold_is_charged_for_the_cache_that_it_broke():
+    billed, change = usage(600, cached=100), Change(Sizes(1000, 600), Sizes(900, 900), True)
+    without_us = baseline(billed, change, PRICES)
+    assert without_us.cost == approx(usage(1000, cached=900).cost)
+    assert without_us.cost < billed.cost
+
+
+def test_blocks_that_we_asked_for_are_not_in_the_baseline():
+    change = Change(Sizes(1000, 1000), block_tokens=40)
+    assert baseline(usage(1000), change, PRICES) == (960, 960)
+
+
+def test_our_counts_are_scaled_to_the_providers_but_not_by_an_image():
+    change = Change(Sizes(2000, 1000))
+    assert baseline(usage(1200), change, PRICES).input_tokens == approx(2400)
+    assert baseline(usage(9000), change, PRICES).input_tokens == approx(9000 + 1400)
+
+
+def test_a_request_with_no_price_saves_tokens_and_no_money():
+    assert baseline(Usage(600, 0, 0, 0, 0), Change(Sizes(1000, 600)), PRICES) == (1000, 0)
