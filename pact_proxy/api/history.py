@@ -42,7 +42,7 @@ def list_conversations(
 def show_conversation(id: Id, tenant: Tenant, storage: TheStorage) -> AsciiJson:
     conversation = _find(id, tenant, storage)
     requests = storage.conversations.requests(id)
-    transcript = storage.conversations.transcripts.read(id, conversation.head)
+    transcript = _transcript(id, conversation.head, storage)
     return AsciiJson(
         {
             **_summary(conversation).model_dump(),
@@ -63,7 +63,7 @@ def delete_conversation(id: Id, tenant: Tenant, storage: TheStorage) -> dict[str
 def show_request(call_id: Id, tenant: Tenant, storage: TheStorage) -> AsciiJson:
     for conversation in storage.conversations.with_call(call_id, tenant):
         if sent := storage.conversations.requests(conversation.id).get(call_id):
-            transcript = storage.conversations.transcripts.read(conversation.id, sent.head)
+            transcript = _transcript(conversation.id, sent.head, storage)
             body = transcript and chat_body(sent.model, transcript.turns, transcript.tools)
             details = {"conversation": conversation.id, "turns": _turns(transcript), "body": body}
             return AsciiJson(_request(call_id, sent) | details)
@@ -90,6 +90,11 @@ def _find(id: str, tenant: str | None, storage: Storage) -> Conversation:
     raise HTTPException(404, "No stored conversation has this id.")  # nor does it say whose it is
 
 
+def _transcript(id: str, head: str, storage: Storage) -> Transcript | None:
+    """None where text is not stored."""
+    return storage.conversations.transcripts.read(id, head) if head else None
+
+
 def _summary(conversation: Conversation) -> Summary:
     about, totals = conversation.about, totals_of(conversation.totals)
     return Summary(id=conversation.id, turn_count=about.turns, totals=totals, **about._asdict())
@@ -100,7 +105,6 @@ def _request(call_id: str, sent: Sent) -> dict[str, Any]:
 
 
 def _turns(transcript: Transcript | None) -> list[dict[str, Any]] | None:
-    """None where text is not stored."""
     if not transcript:
         return None
     rows: zip[tuple[Turn, Form, str]] = zip(*transcript[:3], strict=True)
