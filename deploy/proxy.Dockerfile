@@ -8,7 +8,7 @@ RUN --mount=from=uv,source=/uv,target=/usr/local/bin/uv --mount=target=/source \
     && useradd --uid 10001 --create-home --home-dir /data --skel /dev/null pact
 
 USER 10001:10001
-ENV PACT_HOME=/data PYTHONUNBUFFERED=1
+ENV HOME=/data PACT_HOME=/data PYTHONUNBUFFERED=1
 EXPOSE 4000
 HEALTHCHECK --start-period=5m --timeout=10s CMD ["python", "-c", \
     "import urllib.request as r; r.urlopen('http://127.0.0.1:4000/health/liveliness')"]

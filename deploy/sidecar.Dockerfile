@@ -8,7 +8,7 @@ RUN --mount=from=uv,source=/uv,target=/usr/local/bin/uv --mount=target=/source \
     && useradd --uid 10001 --create-home --home-dir /cache --skel /dev/null hylat
 
 USER 10001:10001
-ENV HF_HOME=/cache PYTHONUNBUFFERED=1
+ENV HOME=/cache HF_HOME=/cache PYTHONUNBUFFERED=1
 EXPOSE 8100
 HEALTHCHECK --start-period=30m --timeout=10s CMD ["python", "-c", \
     "import urllib.request as r; r.urlopen('http://127.0.0.1:8100/health')"]

@@ -73,7 +73,8 @@ spec:
             {{- if .Values.hylat.enabled }}
             {{- include "pact.secretEnv" (list . "HYLAT_TOKEN" "hylat-token") | nindent 12 }}
             {{- end }}
-            {{- include "pact.env" .Values.env | indent 12 }}
+            {{- /* LiteLLM does not start without a home, and the image may not know the user id. */}}
+            {{- include "pact.env" (merge (dict) .Values.env (dict "HOME" "/data")) | indent 12 }}
           startupProbe:
             httpGet: {path: /health/liveliness, port: http}
             periodSeconds: 5
