@@ -29,7 +29,7 @@ def render(summary: Json, replays: Sequence[Replayed]) -> str:
         headline=headline(summary),
         table=table_of(summary),
         notes=[*summary["notes"], *summary["problems"]],
-        data={"policy": summary["policy"], "runs": runs},
+        data={"policy": summary["policy"], "policies": list(summary["policies"]), "runs": runs},
     )
 
 

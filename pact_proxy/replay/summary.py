@@ -75,9 +75,9 @@ def _figures(replays: Sequence[Replayed], policy: str, priced: bool) -> Json:
     return {
         "tokens_before": before.tokens,
         "tokens_after": after.tokens,
-        "tokens_saved_share": round(share_saved(before.tokens, after.tokens), 4),
-        "input_cost_saved_share": round(share_saved(before.input_cost, after.input_cost), 4),
-        "bill_saved_share": round(share_saved(before.whole, after.whole), 4),
+        "tokens_saved_share": round(share_saved(before.tokens, after.tokens), 6),
+        "input_cost_saved_share": round(share_saved(before.input_cost, after.input_cost), 6),
+        "bill_saved_share": round(share_saved(before.whole, after.whole), 6),
         "dollars_before": round(before.whole, 6) if priced else None,
         "dollars_after": round(after.whole, 6) if priced else None,
     }

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from pact_proxy.cli import main
 from tests.replay import logs
-from tests.replay.chromium import HOSTILE, chromium, overflows, watched_page
+from tests.replay.chromium import HOSTILE, chromium, open_turn, overflows, watched_page
 from tests.support.conversation import Conversation
 from tests.support.process import eventually
 from tests.support.provider import Call, Reply
@@ -43,7 +43,7 @@ def run(proxy, provider_server):
         agent.answer(f"{HOSTILE}\n{logs.output(step)}")
     conversation = response.headers["x-pact-conversation"]
     eventually(lambda: requests_of(proxy, key) == STEPS)
-    return SimpleNamespace(key=key, conversation=conversation, last=response, agent=agent)
+    return SimpleNamespace(key=key, conversation=conversation, last=response)
 
 
 def requests_of(proxy, key):
@@ -99,9 +99,8 @@ def test_a_request_is_found_by_its_call_id_and_its_text_stays_text(page, proxy, 
     page.get_by_role("button", name="Find").click()
     expect(page.locator(".bar .facts")).to_contain_text(ODD_CALL_ID)
     expect(page.locator("details")).to_have_count(3)
-    page.locator("summary", has_text="Opening").click()
-    expect(page.locator("details").first.locator("pre").last).to_have_text(HOSTILE)
-    result = page.locator("details").last.locator(".pair").last.locator("pre").first
+    expect(open_turn(page, 0).locator("pre").last).to_have_text(HOSTILE)
+    result = open_turn(page, 2).locator(".pair").last.locator("pre").first
     assert result.text_content() == f"{HOSTILE}\n{logs.output(1)}"
 
     page.get_by_role("img").press("End")
@@ -173,6 +172,7 @@ def test_an_observed_conversation_has_no_text_and_can_be_deleted(page, proxy, pr
     eventually(lambda: requests_of(proxy, key))
     sign_in(page, proxy, key, f"#/conversations/{conversation}")
     expect(page.locator("main")).to_contain_text("This request's text was not stored.")
+    expect(page.get_by_role("button", name="Download for replay")).to_have_count(0)
     page.get_by_role("button", name="Delete").click()
     expect(page.locator("main")).to_contain_text("No conversations are stored.")
     assert proxy.http.get(f"/pact/conversations/{conversation}").status_code == 404

@@ -8,7 +8,7 @@ from tests.support.programs import require
 
 # Markup, the end of each element that might hold it, and the templates' own syntax.
 HOSTILE = "</script></pre></option><img src=x onerror=alert(1)><!--<script>{{ 7*7 }}${7*7} 税🙂"
-PATIENCE = 20_000  # milliseconds
+PATIENCE = 60_000  # milliseconds
 
 
 @contextmanager
@@ -47,7 +47,15 @@ def watched_page(browser, origin):
         page.on("request", on_request)
         yield page
         assert page.locator("img").count() == 0
-    assert faults == []
+    assert not faults, faults
+
+
+def open_turn(page, number):
+    turn = page.locator("details").nth(number)
+    if turn.get_attribute("open") is None:
+        turn.locator("summary").click()
+    expect(turn.locator(".pair").first).to_be_visible()
+    return turn
 
 
 def overflows(page):

@@ -2,7 +2,9 @@
 
 import json
 from itertools import pairwise
+from pathlib import Path
 
+DEMO = Path(__file__).parents[2] / "examples" / "demo"
 MODEL = "gpt-5"
 TASK = "Find out why the café's total is wrong."
 STEPS = 6
@@ -31,6 +33,14 @@ def chat(task=TASK, steps=STEPS):
         history.append({"role": "assistant", "content": said(step), "tool_calls": calls})
         history.append({"role": "tool", "tool_call_id": f"call_{step}", "content": output(step)})
     return [*history, {"role": "assistant", "content": "It adds the tax twice."}]
+
+
+def chat_without_repeats(steps):
+    """Nothing to deduplicate, so that there is much to fold."""
+    history = chat(steps=steps)
+    for result in history[2::2]:
+        result["content"] = result["content"].replace("cup", result["tool_call_id"])
+    return history
 
 
 def anthropic():

@@ -47,9 +47,7 @@ def test_a_recorded_run_pays_for_each_message_once_and_then_reads_it(figures, mo
 
 
 def test_a_fold_pays_for_the_cache_that_it_breaks(figures):
-    history = logs.chat(steps=12)
-    for message in history[2::2]:
-        message["content"] = message["content"].replace("cup", message["tool_call_id"])
+    history = logs.chat_without_repeats(12)
     requests, replies = recorded_run(history)
     sent = [compact(messages, model="gpt-5").messages for messages in requests]
     assert "[Folded" in str(sent[-1])

@@ -11,10 +11,9 @@ import pytest
 
 from pact_proxy import compact
 from tests.replay import logs
-from tests.replay.logs import MODEL, write
+from tests.replay.logs import DEMO, MODEL, write
 from tests.support.proxy import SCRIPTS
 
-DEMO = Path(__file__).parents[2] / "examples" / "demo"
 PRESETS = ["pact", "append-only", "balanced", "max"]
 
 

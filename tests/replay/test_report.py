@@ -1,5 +1,6 @@
 """The page that `--html` writes, opened from disk in Chromium."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -8,12 +9,11 @@ from playwright.sync_api import expect
 
 from pact_proxy import compact
 from tests.replay import logs
-from tests.replay.chromium import HOSTILE, chromium, overflows, watched_page
+from tests.replay.chromium import HOSTILE, chromium, open_turn, overflows, watched_page
+from tests.replay.logs import DEMO
 
-STEPS = 30
-HISTORY = logs.chat(steps=STEPS)
-for result in HISTORY[2::2]:
-    result["content"] = result["content"].replace("cup", result["tool_call_id"])
+STEPS = 14
+HISTORY = logs.chat_without_repeats(STEPS)
 
 
 @pytest.fixture(scope="module")
@@ -37,21 +37,13 @@ def report(browser, replay, tmp_path):
         yield show
 
 
-def open_turn(page, number):
-    turn = page.locator("details").nth(number)
-    if turn.get_attribute("open") is None:
-        turn.locator("summary").click()
-    expect(turn.locator(".pair").first).to_be_visible()
-    return turn
-
-
 def test_any_request_is_shown_as_the_model_would_get_it(report):
     page, summary = report(*logs.message_list(messages=HISTORY))
     expect(page.locator("tr.chosen")).to_contain_text(f"balanced{summary['tokens_after']:,}")
-    expect(page.locator("polyline")).to_have_count(1 + len(summary["policies"]))
+    expect(page.locator("figcaption span")).to_contain_text(["as recorded", *summary["policies"]])
     expect(page.locator("#position")).to_have_text(f"{STEPS + 1} of {STEPS + 1}")
 
-    page.get_by_label("Request", exact=False).and_(page.locator("input")).fill("12")
+    page.get_by_role("slider").fill("12")
     sent = compact(HISTORY[:23], model=logs.MODEL)
     expect(page.locator(".heads")).to_contain_text(f"To the model: {sent.tokens_after:,} tokens")
     expect(page.locator("details")).to_have_count(12)
@@ -65,13 +57,14 @@ def test_any_request_is_shown_as_the_model_would_get_it(report):
 
 
 def test_the_plot_picks_a_request_and_collapsed_turns_are_marked(report):
-    page, _ = report(*logs.message_list(messages=HISTORY))
+    (demo,) = DEMO.glob("*.json.gz")
+    page, summary = report(json.loads(gzip.decompress(demo.read_bytes())))
     page.get_by_label("Policy").select_option("max")
     expect(page.locator("details").nth(1).locator(".tag")).to_have_text("collapsed")
     expect(open_turn(page, 0)).to_contain_text("<earlier_turns>")
     for key in ("Home", "ArrowRight", "Enter"):
         page.get_by_role("img").press(key)
-    expect(page.locator("#position")).to_have_text(f"2 of {STEPS + 1}")
+    expect(page.locator("#position")).to_have_text(f"2 of {summary['requests']}")
     expect(page.locator(".tag.collapsed")).to_have_count(0)
 
 

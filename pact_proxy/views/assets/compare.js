@@ -2,7 +2,8 @@
 // One request side by side: each turn as the agent sent it, and as the model gets it.
 
 const TURNS_AT_ONCE = 100;
-const TURNS_OPEN = 3;
+const TURNS_OPEN = 2;
+const signedPercent = numberFormat({ style: "percent", signDisplay: "exceptZero" });
 const ENTRY_NAMES = { system: "System", user: "User", result: "Tool result", other: "Attachment" };
 
 // `turns` is [{original, sent}], as the API gives them.
@@ -11,8 +12,7 @@ function comparison(turns, before, after) {
   const heads = element("div", { class: "pair heads" },
     element("div", {}, `From the agent: ${whole(before)} tokens`),
     element("div", {}, `To the model: ${whole(after)} tokens${after === before ? "" : share}`));
-  const edited = turns.flatMap((turn, at) => (fateOf(turn) === "edited" ? [at] : []));
-  const open = new Set(edited.length ? edited.slice(-TURNS_OPEN) : [turns.length - 1]);
+  const open = mostEdited(turns);
   let first = turns.length;
 
   // The opening always shows. The other turns come in batches, from the newest back.
@@ -30,6 +30,19 @@ function comparison(turns, before, after) {
   return all;
 }
 
+// The positions of the turns that start open. With no edit to show, it is the newest.
+function mostEdited(turns) {
+  const edits = turns.flatMap((turn, at) =>
+    (fateOf(turn) === "edited" && (!at || at >= turns.length - TURNS_AT_ONCE) ? [{ at, ...lengthsOf(turn) }] : []));
+  edits.sort((a, b) => Math.abs(b.before - b.after) - Math.abs(a.before - a.after));
+  return new Set(edits.length ? edits.slice(0, TURNS_OPEN).map(({ at }) => at) : [turns.length - 1]);
+}
+
+function lengthsOf(turn) {
+  const total = (side) => partsOf(turn).reduce((sum, part) => sum + (part[side]?.length ?? 0), 0);
+  return { before: total(1), after: total(2) };
+}
+
 function fateOf(turn) {
   if (!turn.sent) return "collapsed";
   return partsOf(turn).some(([, before, after]) => before !== after) ? "edited" : "unchanged";
@@ -40,9 +53,12 @@ function turnView(index, turn, open) {
   const call = speech?.calls[0];
   const gist = call ? `${call.name} ${call.arguments}` : (speech ?? entries.at(-1))?.text;
   const fate = fateOf(turn);
+  const { before, after } = lengthsOf(turn);
+  const change = fate === "edited" && before ? ` ${signedPercent(after / before - 1)}` : "";
   const details = element("details", { open, toggle: fill },
-    element("summary", {}, index ? `Turn ${index}` : "Opening",
-      element("span", { class: `tag ${fate}` }, fate),
+    element("summary", {},
+      element("span", { class: "name" }, index ? `Turn ${index}` : "Opening"),
+      element("span", { class: `tag ${fate}`, title: `Characters: ${whole(before)} to ${whole(after)}` }, fate, change),
       element("code", {}, (gist ?? "").slice(0, 200))));
   function fill() {
     if (details.open && details.children.length === 1) details.append(...partsOf(turn).flatMap(partView));
@@ -68,7 +84,7 @@ function partView([name, before, after]) {
   if (after === before) right = note("The same");
   else if (after !== null) right = marked(after, before, "ins");
   const left = before ? marked(before, after ?? "", "del") : note("No text");
-  return [element("h3", {}, name), element("div", { class: "pair" }, left, right)];
+  return [element("h3", {}, name), element("div", { class: after === before ? "pair same" : "pair" }, left, right)];
 }
 
 // `text`, with each run of lines that `other` lacks inside a `tag` element.

@@ -61,11 +61,12 @@ function requestCards(requests, first) {
 }
 
 function requestView({ call_id, policy, model, skipped, turns, body, tokens_before, tokens_after }) {
+  const hasText = Boolean(turns?.length);
   return element("div", {},
     element("div", { class: "bar" },
       facts({ "Call id": call_id, Model: model, Policy: policy, Skipped: skipped.join(", ") }),
-      body && button("Download for replay", () => download(call_id, body))),
-    turns ? comparison(turns, tokens_before, tokens_after)
+      hasText && button("Download for replay", () => download(call_id, body))),
+    hasText ? comparison(turns, tokens_before, tokens_after)
       : emptyState("This request's text was not stored. None is under ", code("off"), " or ", code("observe"),
         ", where storing text is switched off, or once a conversation is very large."));
 }

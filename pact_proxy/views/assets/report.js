@@ -32,7 +32,7 @@ function paired({ speech, entries }, form) {
 
 function showRun() {
   const run = chosenRun();
-  const policies = Object.entries(run.after).map(([name, values]) => ({ name, values }));
+  const policies = report.policies.map((name) => ({ name, values: run.after[name] }));
   pointAt = drawChart(byId("plot"), {
     title: "Input tokens of each request. Arrow keys move, and Enter shows the request.",
     labels: run.before.map((_, at) => `Request ${at + 1}`),
@@ -64,10 +64,10 @@ async function showRequest() {
 }
 
 const runOption = (run, at) =>
-  element("option", {}, `${at + 1}. ${run.name} (${percent(run.tokens_saved_share)} of tokens saved)`);
+  element("option", {}, `${at + 1}. ${percent(run.tokens_saved_share)} of tokens saved: ${run.name}`);
 const policyOption = (name) => element("option", { value: name, selected: name === report.policy }, name);
 
 filled(byId("run"), { change: showRun }, report.runs.map(runOption));
-filled(byId("policy"), { change: showRequest }, Object.keys(report.runs[0].after).map(policyOption));
+filled(byId("policy"), { change: showRequest }, report.policies.map(policyOption));
 byId("request").addEventListener("input", showRequest);
 showRun();
