@@ -1,0 +1,89 @@
+"""Stored history: what comes back, and the limits on how much is kept."""
+
+import time
+
+from pact_proxy.core.digest import reference
+from pact_proxy.core.turns import UNCHANGED, Call, Entry, Form, Speech, Turn
+from pact_proxy.store.conversations import About, Conversations, Sent
+from pact_proxy.store.transcripts import Transcript
+
+DAY = 86400
+OPENING = Turn(None, (Entry("user", "Fix it."),))
+
+
+def transcript(*outputs):
+    turns = [
+        Turn(Speech("I look.", (Call("c", "bash", "{}"),), "Why?"), (Entry("result", text, "c"),))
+        for text in outputs
+    ]
+    forms = [Form("Look.", True, ((0, "[Folded]"),))] * len(outputs)
+    return Transcript([OPENING, *turns], [UNCHANGED, *forms], ["", *["Look."] * len(turns)], "[]")
+
+
+def save(conversations, id, text, call_id="call", tenant="us", age=0):
+    when = time.time() - age
+    about = About(tenant, "key", "model", "balanced", updated=when)
+    sent = Sent(when, "model", "balanced", 10, 5, ())
+    conversations.save(id, about, call_id, sent, text, is_aside=False)
+
+
+def stored(conversations, id, call_id="call"):
+    return conversations.transcripts.read(id, conversations.requests(id)[call_id].head)
+
+
+def listed(conversations):
+    return [conversation.id for conversation in conversations.newest(None, 100)]
+
+
+def test_each_request_reads_back_as_it_was_though_the_agent_edited_its_history(store):
+    conversations = Conversations(store, DAY, 1e6)
+    odd = "nul \x00, half a pair \ud83d, 次"
+    requests = {"1": transcript(odd), "2": transcript(odd, "b"), "3": transcript("Elided.", "b")}
+    for call_id, text in requests.items():
+        save(conversations, "id", text, call_id)
+
+    assert {call_id: stored(conversations, "id", call_id) for call_id in requests} == requests
+    assert conversations.transcripts.recall("us", reference(odd)) == odd
+    assert conversations.transcripts.recall("them", reference(odd)) is None
+
+
+def test_a_request_that_appends_stores_only_its_new_turn(store):
+    conversations = Conversations(store, DAY, 1e6)
+    save(conversations, "id", transcript("x" * 50_000))
+    assert conversations.transcripts.draft("us", "id", transcript("x" * 50_000, "new")).size < 1000
+
+
+def test_a_sweep_deletes_what_has_expired(store):
+    conversations = Conversations(store, DAY, 1e6)
+    save(conversations, "old", transcript("old text"), age=2 * DAY)
+    save(conversations, "new", transcript("new text"))
+    conversations.sweep()
+    assert listed(conversations) == ["new"]
+    assert conversations.transcripts.recall("us", reference("old text")) is None
+
+
+def test_past_the_size_cap_the_least_recently_used_go(store):
+    conversations = Conversations(store, DAY, 25_000)
+    for age, id in enumerate(["newest", "newer", "oldest"]):
+        save(conversations, id, transcript(id + "x" * 10_000), tenant=id, age=age * 60)
+    conversations.sweep()
+    assert listed(conversations) == ["newest", "newer"]
+
+
+def test_a_conversation_past_the_cap_keeps_its_counts_and_its_earlier_text(store):
+    conversations = Conversations(store, DAY, 25_000)
+    save(conversations, "id", transcript("small"), "1")
+    save(conversations, "id", transcript("small", "x" * 30_000), "2")
+    conversations.sweep()
+    assert [bool(sent.head) for sent in conversations.requests("id").values()] == [True, False]
+    assert stored(conversations, "id", "1") == transcript("small")
+
+
+def test_deleting_one_conversation_leaves_an_output_that_another_shares(store):
+    conversations = Conversations(store, DAY, 1e6)
+    for id in ("one", "two"):
+        save(conversations, id, transcript("shared"))
+    conversations.delete("one", "us")
+    assert conversations.transcripts.recall("us", reference("shared")) == "shared"
+    conversations.delete("two", "us")
+    assert conversations.transcripts.recall("us", reference("shared")) is None
