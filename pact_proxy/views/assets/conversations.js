@@ -14,7 +14,7 @@ async function conversationsPage() {
     for (const conversation of page) listed.set(conversation.id, conversation);
     more.hidden = page.length < PAGE_SIZE;
     host.replaceChildren(listed.size
-      ? table(["Conversation", "Key", "Model", "Policy", "Last request", "Turns", "Bill", "Bill saved", "Tokens saved"],
+      ? table(["Conversation", "Key", "Model", "Policy", "Last request", "Requests", "Bill", "Bill saved", "Tokens saved"],
         [...listed.values()].map(conversationRow), 5)
       : emptyState("No conversations are stored. Each appears here with its first request."));
   }
@@ -22,14 +22,14 @@ async function conversationsPage() {
   return card("Conversations", finder(), host, more);
 }
 
-function conversationRow({ id, key, model, policy, arm, updated, turn_count, totals }) {
+function conversationRow({ id, key, model, policy, arm, updated, totals }) {
   return [
     link(path`#/conversations/${id}`, code(id.slice(0, 10))),
     key,
     model,
     arm === "holdout" ? `${policy} (held out)` : policy,
     moment(updated),
-    whole(turn_count),
+    whole(totals.requests),
     dollars(totals.cost),
     signed(totals.estimated_saving, dollars),
     signed(totals.estimated_tokens_saved, brief),
