@@ -1,0 +1,47 @@
+"""A log file. It is replayed into valid JSON, a table and a page, or refused with a reason."""
+
+import io
+import json
+import tempfile
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+from rich.progress import Progress
+
+from pact_proxy.core.policy import PRESETS
+from pact_proxy.replay import page, terminal
+from pact_proxy.replay.job import Job
+from tests.replay import logs
+
+_FORMATS = [
+    *(logs.message_list, logs.request_bodies, logs.claude_code, logs.codex, logs.swe_agent),
+    *(logs.mini_swe_agent, logs.openhands, logs.litellm_requests, logs.litellm_spend),
+]
+_SHORT_RUN = partial(logs.chat, steps=2)
+with patch.multiple(logs, STEPS=2, chat=_SHORT_RUN, output=lambda step: "a = 1"):
+    SEEDS = [logs.lines(records()) for records in _FORMATS]
+WORDS = [
+    *("\n", "\ufeff", "[", "role", "system", "user", "assistant", "tool", "content", "messages"),
+    *("tools", "input", "data", "model", "claude-opus-5-5", "max_tokens", "reasoning", "thinking"),
+    *("isSidechain", "compacted", "timestamp", "reasoning_content", "cache_control", "[/bold]"),
+]
+
+
+def check(data):
+    job, progress = Job(PRESETS["balanced"], None), Progress(disable=True)
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(data)
+        job.read([Path(file.name)], progress)
+    job.replay(progress)
+    if not job.replays:
+        assert job.problems()
+        return
+    summary = job.summary()
+    assert json.loads(json.dumps(summary, allow_nan=False))["requests"] > 0
+    if len(data) % 4:  # drawing takes most of the time
+        return
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
+        terminal.print_summary(summary)
+    assert page.render(summary, job.replays)

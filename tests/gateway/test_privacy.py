@@ -1,0 +1,87 @@
+"""The switches that keep text out of the store, and deletion."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from tests.gateway.agents import Tenant, conversation_of, unique, work
+from tests.support.models import litellm_config
+from tests.support.proxy import pact_serve
+
+CHANNEL = {"x-pact-channel": "build"}
+
+
+@pytest.fixture(scope="module")
+def private_proxies(provider_server, tmp_path_factory):
+    folder, config = tmp_path_factory.mktemp("private"), litellm_config(provider_server.url)
+    no_logging = {**config, "litellm_settings": {"turn_off_message_logging": True}}
+    proxies = {
+        "PACT_STORE_TEXT": pact_serve(folder / "ours", config, env={"PACT_STORE_TEXT": "false"}),
+        "turn_off_message_logging": pact_serve(folder / "theirs", no_logging),
+    }
+    with ExitStack() as stack:
+        for proxy in proxies.values():
+            stack.callback(proxy.start().stop)
+        yield {switch: proxy.wait() for switch, proxy in proxies.items()}
+
+
+def is_on_disk(proxy, word):
+    return any(word.encode() in path.read_bytes() for path in proxy.home.iterdir())
+
+
+def run_with_a_word(tenant, provider, headers):
+    """The word is in the task, the replies and the outputs."""
+    word = unique("private")
+    last = work(tenant.agent(task=word), provider, 4, word, word, headers=CHANNEL | headers)[-1]
+    tenant.totals_after(4)
+    return word, last
+
+
+def assert_only_counts_are_stored(proxy, tenant, provider, headers):
+    word, last = run_with_a_word(tenant, provider, headers)
+    conversation = tenant.get(f"conversations/{conversation_of(last)}")
+    assert (conversation["turns"], len(conversation["requests"])) == (None, 4)
+    assert tenant.get(f"requests/{last.headers['x-litellm-call-id']}")["body"] is None
+    assert not is_on_disk(proxy, word)
+
+
+@pytest.mark.parametrize("switch", ["PACT_STORE_TEXT", "turn_off_message_logging"])
+def test_a_proxys_switch_stores_no_text_and_a_client_cannot_undo_it(
+    private_proxies, provider, switch
+):
+    proxy, undo = private_proxies[switch], {"litellm-disable-message-redaction": "true"}
+    assert_only_counts_are_stored(proxy, Tenant(proxy), provider, undo)
+    assert provider.last.history[3]["content"].startswith("[Folded ")
+
+
+@pytest.mark.parametrize(
+    ("policy", "headers"),
+    [
+        ("off", {}),
+        ("observe", {}),
+        ({"store_text": False}, {}),
+        ("balanced", {"x-litellm-enable-message-redaction": "true"}),
+    ],
+)
+def test_a_policy_or_a_request_can_store_no_text(proxy, provider, policy, headers):
+    assert_only_counts_are_stored(proxy, Tenant(proxy, policy), provider, headers)
+
+
+def test_deleting_a_conversation_takes_its_text_off_the_disk_and_leaves_the_ledger(proxy, provider):
+    tenant = Tenant(proxy)
+    word, last = run_with_a_word(tenant, provider, {})
+    id = conversation_of(last)
+    assert is_on_disk(proxy, word)
+
+    tenant.http.delete(f"/pact/conversations/{id}").raise_for_status()
+
+    assert not is_on_disk(proxy, word)
+    assert not is_on_disk(proxy, id)
+    assert tenant.get("conversations") == []
+    assert tenant.get("savings")["total"]["requests"] == 4
+
+
+def test_only_its_owner_may_open_the_store(proxy):
+    modes = {path.name: path.stat().st_mode & 0o077 for path in [proxy.home, *proxy.home.iterdir()]}
+    assert "store.sqlite" in modes
+    assert set(modes.values()) == {0}
