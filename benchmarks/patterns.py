@@ -36,7 +36,9 @@ Shape = tuple[str, str, str]  # a start, a piece to repeat, and an end
 
 def patterns() -> Iterator[tuple[str, re.Pattern[str], bool]]:
     """Each with its name, and whether it is tried only at the start of a text."""
-    files = [path for name in ("pact_proxy", "hylat_bridge") for path in (ROOT / name).rglob("*.py")]
+    files = [
+        path for name in ("pact_proxy", "hylat_bridge") for path in (ROOT / name).rglob("*.py")
+    ]
     sources = {path.relative_to(ROOT): path.read_text("utf-8") for path in sorted(files)}
     everything = "\n".join(sources.values())
     for path, source in sources.items():
@@ -69,7 +71,9 @@ def shapes_for(pattern: re.Pattern[str]) -> set[Shape]:
     with suppress(Exception):  # Hypothesis cannot write for every pattern; its words remain
         collect()
     pieces = {(s[:at], s[at : at + n]) for s in samples for at in range(len(s)) for n in (1, 2)}
-    pieces |= {("", s[: at + 1] + gap) for s in samples for at in range(len(s)) for gap in ("", " ")}
+    pieces |= {
+        ("", s[: at + 1] + gap) for s in samples for at in range(len(s)) for gap in ("", " ")
+    }
     starts = {"", *(s[:at] for s in samples for at in (1, len(s) // 2, len(s) - 1))}
     pieces |= {(start, piece) for start in starts for piece in [*"a1 \n._`", "aA", "1.", "a/"]}
     return {(start, piece, "\0") for start, piece in pieces}

@@ -14,7 +14,7 @@ Prefilled = tuple[Context, Tensor, Tensor]
 
 
 def read_alone(context: Context, embeds: Tensor) -> Prefilled:
-    for chunk in embeds[None].split(CHUNK, dim=1):
+    for chunk in torch.split(embeds[None], CHUNK, dim=1):
         output = context.feed(chunk, logits_at=LAST)
     return context, output.hidden[0, -1], output.logits[0]
 

@@ -89,4 +89,4 @@ def _spearman(expected: list[float | None], replies: list[str]) -> float | None:
     pairs = [pair for pair in zip(expected, given, strict=True) if None not in pair]
     sides = list(zip(*pairs, strict=True))
     varies = sides and all(len(set(side)) > 1 for side in sides)
-    return float(spearmanr(*sides).statistic) if varies else None
+    return float(spearmanr(sides[0], sides[1]).statistic) if varies else None

@@ -39,7 +39,7 @@ def create_app(engine: Engine, token: str) -> FastAPI:
     async def run(request: Request, job: EncodeJob | ChatJob) -> AsyncIterator[Result]:
         """The job's results. The engine drops it once the client has gone."""
         engine.submit(job)
-        gone = asyncio.create_task(request.receive())
+        gone = asyncio.ensure_future(request.receive())
         gone.add_done_callback(lambda _: job.cancel())
         reply = None
         try:

@@ -76,7 +76,7 @@ class Dapo:
         prompts = [replayed(self.model, rollout.reply) for rollout in rollouts]
         scored = self.model.score(*self.model.begin(prompts))
         likelihood = -cross_entropy(scored.logits, scored.labels, reduction="none")
-        rows = likelihood.split([len(rollout.reply.ids) for rollout in rollouts])
+        rows = torch.split(likelihood, [len(rollout.reply.ids) for rollout in rollouts])
         gains = []
         for rollout, now in zip(rollouts, rows, strict=True):
             if rollout.sampled_at is None:  # the first pass comes before any update

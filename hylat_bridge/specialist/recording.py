@@ -27,7 +27,8 @@ class Item(BaseModel):
 
 
 def record(consultant: Consultant, lessons: list[Lesson], folder: Path) -> None:
-    items, vectors = [], []
+    items = []
+    vectors: list[torch.Tensor] = []
     known: dict[str, Answer] = {}
     for lesson in lessons:
         current, answers = consultant.current_state([lesson.situation]), {}

@@ -100,7 +100,11 @@ def test_every_route_but_the_page_needs_a_key(server, description):
         ("PUT", "/pact/policies/odd", rb'{"protect_tools": ["\ud800"]}'),
         ("PUT", "/pact/policies/odd", rb'{"\ud800": 1}'),
         ("PUT", "/pact/policies/odd", b'{"holdout": NaN}'),
-        ("PUT", "/pact/policies/odd", b'{"name": "\\ud800", "context_window": 1' + b"0" * 400 + b"}"),
+        (
+            "PUT",
+            "/pact/policies/odd",
+            b'{"name": "\\ud800", "context_window": 1' + b"0" * 400 + b"}",
+        ),
         ("PUT", "/pact/policies/odd", b'{"context_window": 1' + b"0" * 5000 + b"}"),
         ("PUT", "/pact/overrides", b"[" * 150 + b"]" * 150),
         ("GET", "/pact/conversations?offset=" + "9" * 30, None),

@@ -1,5 +1,6 @@
 """Agents that name one channel hear each other's records."""
 
+import itertools
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,7 +101,7 @@ def test_new_records_join_the_newest_turn_and_leave_the_cache_whole(tenant, prov
         listener.answer("ok")
 
     assert heard(requests[-1]) == ["one", "two", "three"]
-    for earlier, later in zip(requests, requests[1:], strict=False):
+    for earlier, later in itertools.pairwise(requests):
         assert later.history[: len(earlier.history)] == earlier.history
         assert later.usage.cache_read == earlier.usage.input
 

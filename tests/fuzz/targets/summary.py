@@ -22,7 +22,9 @@ WORDS = [
 def check(data):
     text = data.decode(errors="replace")
     innermost = re.finditer(r"(?s)<summary>(?:(?!<summary>).)*?</summary>", text)
-    blocks = [m.span() for m in innermost if all(re.search(rf"(?i)({f})\**:", m[0]) for f in FIELDS)]
+    blocks = [
+        m.span() for m in innermost if all(re.search(rf"(?i)({f})\**:", m[0]) for f in FIELDS)
+    ]
     assert find_block(text) == (blocks[-1] if blocks else None)
 
     parts = take_apart(text, None)
