@@ -35,7 +35,9 @@ class LatentModel(nn.Module):
         self.manifest = manifest
         self.k = manifest.k
         self.device: torch.device = backbone.device
-        self.head = LatentHead(self._lookup(range(min(4096, len(template.tokenizer)))).detach())
+        vocabulary = backbone.get_input_embeddings().num_embeddings  # a tokenizer may add more
+        sample = range(min(4096, vocabulary, len(template.tokenizer)))
+        self.head = LatentHead(self._lookup(sample).detach())
         self.width = len(self.head.bot)
         self.translators = nn.ModuleDict()
         for sender_id, sender in manifest.senders.items():

@@ -9,6 +9,7 @@ from uuid import uuid4
 from fastapi import HTTPException
 from litellm.exceptions import BadRequestError
 from litellm.proxy import proxy_server
+from litellm.types.llms.openai import ValidUserMessageContentTypes
 
 from pact_hooks.arrival import exchange_in
 from pact_hooks.deployments import Deployment, deployments_of
@@ -26,6 +27,9 @@ def guard_request(data: dict[str, Any], team: str | None) -> None:
         return
     if holds_foreign_latents(data) and any(d.sidecar for d in deployments_of(data, team)):
         raise HTTPException(400, _REFUSAL)
+    # LiteLLM passes the part in any role but the user's, which is where peers' latents go.
+    if PART not in ValidUserMessageContentTypes:
+        ValidUserMessageContentTypes.append(PART)
 
 
 def guard_deployment(call: dict[str, Any], deployment: Deployment) -> None:

@@ -27,11 +27,18 @@ async def ask_again(exchange: Exchange, data: dict[str, Any]) -> Any:
     return await getattr(proxy_server.llm_router, _ROUTER_CALLS[exchange.incoming.dialect])(**call)
 
 
-def add_cost(kept: Any, discarded: Any) -> None:
-    """Agents' cost limits follow the header that LiteLLM makes from this."""
+def with_both_costs(kept: Any, discarded: Any) -> Any:
+    """Agents' cost limits follow the header that LiteLLM makes from this. It is a copy, because
+    LiteLLM may not have logged the original yet, and would bill the other call twice."""
     costs = [_hidden(response).get("response_cost") for response in (kept, discarded)]
-    if all(costs):
-        _hidden(kept)["response_cost"] = sum(costs)
+    if not all(costs):
+        return kept
+    hidden = {**_hidden(kept), "response_cost": sum(costs)}
+    if isinstance(kept, dict):
+        return {**kept, "_hidden_params": hidden}
+    reply = kept.model_copy()
+    reply._hidden_params = hidden
+    return reply
 
 
 def _hidden(response: Any) -> Any:

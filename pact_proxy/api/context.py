@@ -43,7 +43,8 @@ class _Route(APIRoute):
 
         async def handle_or_explain(request: Request) -> Response:
             try:
-                if int(request.headers.get("content-length", 0)) > MAX_BODY:
+                declared = int(request.headers.get("content-length", 0))
+                if declared > MAX_BODY or len(await request.body()) > MAX_BODY:
                     raise HTTPException(413, f"The body is larger than {MAX_BODY} bytes.")
                 response = await handle(request)
             except RequestValidationError as error:

@@ -7,7 +7,9 @@ import os
 
 import pytest
 import schemathesis
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings
+from hypothesis.strategies import one_of
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -26,6 +28,13 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
+SETTINGS = settings(
+    max_examples=int(EXAMPLES or 10),
+    derandomize=not EXAMPLES,
+    database=None,
+    deadline=None,
+    suppress_health_check=HealthCheck,
+)
 JSON = {"content-type": "application/json"}
 
 
@@ -54,32 +63,25 @@ def description(server):
     return whole | {"paths": ours}
 
 
-@pytest.fixture(scope="module")
-def api(description):
-    return schemathesis.openapi.from_dict(description)
-
-
-schema = schemathesis.pytest.from_fixture("api")
-
-
-@schema.parametrize()
-@settings(
-    max_examples=int(EXAMPLES or 10),
-    derandomize=not EXAMPLES,
-    database=None,
-    deadline=None,
-    suppress_health_check=HealthCheck,
-)
-def test_every_answer_is_as_described(case, server):
-    def call():
+def test_every_answer_is_as_described(server, description):
+    def call(case):
         key = {"authorization": f"Bearer {server.key}"}
         case.call_and_validate(base_url=server.url, headers=key, checks=CHECKS)
 
-    call()
-    for fields in (case.path_parameters, case.body):
-        if isinstance(fields, dict):
-            fields.update({name: server.known[name] for name in server.known.keys() & fields})
-    call()
+    operations = list(schemathesis.openapi.from_dict(description).get_all_operations())
+    assert len(operations) >= len(description["paths"]) > 0
+    for operation in operations:
+
+        @given(one_of([operation.ok().as_strategy(generation_mode=m) for m in GenerationMode]))
+        @SETTINGS
+        def check(case):
+            call(case)
+            for fields in (case.path_parameters, case.body):
+                if isinstance(fields, dict):
+                    fields.update({n: server.known[n] for n in server.known.keys() & fields})
+            call(case)
+
+        check()
 
 
 def test_every_route_but_the_page_needs_a_key(server, description):

@@ -83,6 +83,7 @@ def test_strict_asks_again_for_an_action_without_its_block(proxy, provider, dial
     assert (totals["requests"], totals["retries"]) == (1, 1)
     assert totals["cost"] == pytest.approx(provider.bill)
     assert totals["retry_cost"] == pytest.approx(provider.last.cost)
+    assert float(response.headers["x-litellm-response-cost"]) == pytest.approx(provider.bill)
 
 
 @pytest.mark.parametrize("second", [action("Still none."), Reply(BLOCK), Reply(status=500)])

@@ -192,7 +192,7 @@ def test_a_consultation_survives_compaction(gateway, provider):
 
     send(after_a_turn(gateway.http, "vllm", THOUGHT + receipt + THOUGHT), "states")
 
-    assert sent_turns(provider) == [receipt + BLOCK]
+    assert sent_turns(provider) == [f"{receipt}\n{BLOCK}"]
     assert provider.last.body["state_tokens"] is True
 
 
