@@ -8,6 +8,7 @@ from litellm.constants import LITELLM_PROXY_MASTER_KEY_ALIAS
 from litellm.proxy._types import LitellmUserRoles, UserAPIKeyAuth
 from litellm.proxy.auth.user_api_key_auth import user_api_key_auth
 
+from pact_proxy.api.limits import replaying
 from pact_proxy.fingerprints import fingerprint
 from pact_proxy.gateway.incoming import Caller
 from pact_proxy.store.control import MASTER
@@ -36,7 +37,8 @@ async def authenticate(request: Request) -> Caller:
     if not (header("authorization") or header("x-api-key") or header("x-litellm-api-key")):
         raise HTTPException(401, "Send a key, as `Authorization: Bearer KEY`.")
     auth = await user_api_key_auth(
-        request=request,
+        # Without the body, which LiteLLM would read as a request for a model.
+        request=Request(dict(request.scope), replaying(b"", request.receive)),
         api_key=header("authorization", ""),
         azure_api_key_header="",
         anthropic_api_key_header=header("x-api-key"),

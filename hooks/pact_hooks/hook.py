@@ -135,8 +135,8 @@ class PactHook(CustomLogger):
         with _failing_open("retry"):
             second = await strict.ask_again(exchange, data)
             if replies.is_repaired(exchange, exchange.dialect.read_reply(_as_json(second))):
-                return strict.with_both_costs(second, discarded=first)
-            first = strict.with_both_costs(first, discarded=second)
+                return strict.with_both_costs(second, first, data)
+            first = strict.with_both_costs(first, second, data)
         await self._off_loop(replies.note_failed_retry, exchange)
         return first
 

@@ -27,10 +27,11 @@ async def ask_again(exchange: Exchange, data: dict[str, Any]) -> Any:
     return await getattr(proxy_server.llm_router, _ROUTER_CALLS[exchange.incoming.dialect])(**call)
 
 
-def with_both_costs(kept: Any, discarded: Any) -> Any:
+def with_both_costs(kept: Any, discarded: Any, data: dict[str, Any]) -> Any:
     """Agents' cost limits follow the header that LiteLLM makes from this. It is a copy, because
     LiteLLM may not have logged the original yet, and would bill the other call twice."""
-    costs = [_hidden(response).get("response_cost") for response in (kept, discarded)]
+    price = data["litellm_logging_obj"].response_cost_calculator
+    costs = [_hidden(each).get("response_cost") or price(each) for each in (kept, discarded)]
     if not all(costs):
         return kept
     hidden = {**_hidden(kept), "response_cost": sum(costs)}

@@ -30,6 +30,10 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class Problem(BaseModel):
+    detail: str
+
+
 class AsciiJson(JSONResponse):
     """Users' text may hold half of a surrogate pair, which UTF-8 cannot encode."""
 
@@ -61,8 +65,14 @@ class _Route(APIRoute):
 
 
 def new_router() -> APIRouter:
+    refusal = {"model": Problem}
     return APIRouter(
-        prefix="/pact", tags=["pact"], route_class=_Route, default_response_class=AsciiJson
+        prefix="/pact",
+        tags=["pact"],
+        route_class=_Route,
+        default_response_class=AsciiJson,
+        responses=dict.fromkeys((403, 404, 409, 413, 422, 503), refusal)
+        | {400: {"description": "Unreadable body"}, 401: {"description": "No valid key"}},
     )
 
 

@@ -76,7 +76,7 @@ def test_strict_asks_again_for_an_action_without_its_block(proxy, provider, dial
 
     response = tenant.agent(dialect).ask()
 
-    assert "second" in response.text
+    assert "second" in response.text and "_hidden_params" not in response.text
     assert [REMINDER in str(request.history) for request in provider.requests] == [False, True]
     eventually(lambda: tenant.totals_after(1)["retries"])
     totals = tenant.totals_after(1)
