@@ -18,6 +18,7 @@ from pact_hooks.latent_guard import guard_deployment, guard_request
 from pact_hooks.thinking import drop_stale_thinking
 from pact_proxy import logs, metrics
 from pact_proxy.core.providers import rules_for
+from pact_proxy.core.turns import Speech
 from pact_proxy.dialects.streams import Listener
 from pact_proxy.gateway import replies
 from pact_proxy.gateway.exchange import Exchange
@@ -71,7 +72,7 @@ class PactHook(CustomLogger):
                 if exchange.policy.strict and replies.lacks_block(exchange, reply):
                     response = await self._retried(exchange, data, response)
                     reply = exchange.dialect.read_reply(_as_json(response))
-                await self._off_loop(replies.take, exchange, reply)
+                await self._take(exchange, reply)
         return response
 
     async def async_post_call_streaming_iterator_hook(
@@ -127,7 +128,13 @@ class PactHook(CustomLogger):
         with _failing_open("stream"):
             listener.hear(_as_json(chunk))
             if listener.ended:
-                await self._off_loop(replies.take, exchange, listener.speech)
+                await self._take(exchange, listener.speech)
+
+    async def _take(self, exchange: Exchange, reply: Speech) -> None:
+        if exchange.member:  # only a channel waits for the store, and needs a thread
+            await self._off_loop(replies.take, exchange, reply)
+        else:
+            replies.take(exchange, reply)
 
     async def _retried(self, exchange: Exchange, data: Data, first: Any) -> Any:
         if not await self._off_loop(replies.may_retry, exchange):

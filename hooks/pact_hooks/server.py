@@ -1,5 +1,6 @@
 """A real LiteLLM proxy with the hook, in this process."""
 
+import gc
 import io
 import logging
 import os
@@ -64,6 +65,7 @@ class Server(uvicorn.Server):
         with redirect_stdout(io.StringIO()):  # LiteLLM's own greeting
             await super().startup(sockets)
         if self.started:
+            _collect_less_often()
             self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -74,6 +76,12 @@ class Server(uvicorn.Server):
         if runtime.storage:
             runtime.storage.close()
         self._folder.cleanup()
+
+
+def _collect_less_often() -> None:
+    """A full collection would walk all of LiteLLM's modules, with every request held up."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _hide_unused_services(config_text: str) -> None:

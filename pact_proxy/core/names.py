@@ -28,7 +28,9 @@ def path_key(path: str) -> str:
 
 def mentioned(text: str) -> set[str]:
     """Everything in `text` that a digest therefore need not repeat."""
-    return {*_WORD.findall(text), *map(path_key, paths_in(text))}
+    pieces = set(text.split())  # no name spans a space, and code repeats most of its pieces
+    paths = paths_in(" ".join(piece for piece in pieces if "." in piece))
+    return {*_WORD.findall(" ".join(pieces)), *map(path_key, paths)}
 
 
 def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:
