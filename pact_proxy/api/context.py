@@ -65,14 +65,16 @@ class _Route(APIRoute):
 
 
 def new_router() -> APIRouter:
-    refusal = {"model": Problem}
     return APIRouter(
         prefix="/pact",
         tags=["pact"],
         route_class=_Route,
         default_response_class=AsciiJson,
-        responses=dict.fromkeys((403, 404, 409, 413, 422, 503), refusal)
-        | {400: {"description": "Unreadable body"}, 401: {"description": "No valid key"}},
+        responses={
+            400: {"description": "Unreadable body"},
+            401: {"description": "No valid key"},
+            **{status: {"model": Problem} for status in (403, 404, 409, 413, 422, 503)},
+        },
     )
 
 
