@@ -2,8 +2,12 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet
+SERVER_TESTS := tests/e2e tests/gateway
 
-.PHONY: install run demo test lint
+# uv compiles nothing, so each process would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install run demo test test-servers test-rest lint
 
 install: .venv/.proxy
 
@@ -13,8 +17,15 @@ run: install
 demo: install
 	@$(BIN)/pact-proxy replay examples/demo --html demo.html
 
-test: lint environments gateways
-	$(BIN)/pytest
+# Most of the time goes into starting servers, which uses one core, so two halves run at once.
+test: .venv/.dev
+	$(MAKE) --jobs 2 test-servers test-rest
+
+test-servers: .venv/.dev environments gateways
+	$(BIN)/pytest --quiet $(SERVER_TESTS)
+
+test-rest: lint
+	$(BIN)/pytest --quiet $(SERVER_TESTS:%=--ignore=%)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -31,7 +42,7 @@ $(BIN)/uv:
 
 # pip, unlike uv, finds a torch wheel that the machine keeps on disk.
 .venv/.dev: .venv/.proxy
-	$(BIN)/pip install --quiet --disable-pip-version-check $(TORCH)
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile $(TORCH)
 	$(UV) --python .venv --editable '.[hylat]' --group dev
 	@touch $@
 

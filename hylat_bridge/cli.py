@@ -1,5 +1,6 @@
 """The `hylat-bridge` command. Torch is imported only once a command runs."""
 
+import gc
 import json
 import os
 from pathlib import Path
@@ -35,6 +36,7 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"show_default": True})
 def main() -> None:
     """Train, serve and evaluate a model that reads and writes latent vectors."""
+    gc.set_threshold(10_000)  # by default, collections slow the import of torch
 
 
 @main.command()

@@ -35,6 +35,7 @@ def prepare_environment() -> None:
     """Call before LiteLLM is imported."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    gc.set_threshold(10_000)  # by default, collections take a fifth of the time to start
 
 
 class Server(uvicorn.Server):
@@ -65,7 +66,7 @@ class Server(uvicorn.Server):
         with redirect_stdout(io.StringIO()):  # LiteLLM's own greeting
             await super().startup(sockets)
         if self.started:
-            _collect_less_often()
+            gc.freeze()  # or a full collection walks all of LiteLLM, with every request held up
             self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -76,12 +77,6 @@ class Server(uvicorn.Server):
         if runtime.storage:
             runtime.storage.close()
         self._folder.cleanup()
-
-
-def _collect_less_often() -> None:
-    """A full collection would walk all of LiteLLM's modules, with every request held up."""
-    gc.freeze()
-    gc.set_threshold(10_000)
 
 
 def _hide_unused_services(config_text: str) -> None:
