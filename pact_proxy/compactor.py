@@ -27,10 +27,11 @@ class Compactor:
         profile: Profile,
         tenant: str = "",
         in_channel: bool = False,
+        hurried: bool = False,
     ) -> Plan:
         applies = policy.mode == "compact" and not request.structured
         setting = Setting(policy, profile, request.tools, request.max_tokens, in_channel)
-        compaction = self._memo.compact(request.turns, setting, tenant)
+        compaction = self._memo.compact(request.turns, setting, tenant, hurried)
         if applies:
             return Plan(compaction)
         before, earlier = compaction.sizes.before, compaction.previous_sizes.before

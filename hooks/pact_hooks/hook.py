@@ -46,7 +46,9 @@ class PactHook(CustomLogger):
             refuse_unusable_model(data)
             incoming = incoming_of(data, user_api_key_dict, DIALECT_OF[call_type])
             exchange = Exchange(self._runtime, incoming)
-            await self._off_loop(exchange.prepare)
+            # A thread costs more than the usual request's whole compaction.
+            if not exchange.prepare_in_a_hurry():
+                await self._off_loop(exchange.prepare)
             receipts.attach(data, exchange.receipt)
             keep_exchange(data, exchange)
             data.update(exchange.edits)

@@ -7,6 +7,7 @@ from functools import partial
 
 from pact_proxy import logs, metrics
 from pact_proxy.core import tokens
+from pact_proxy.core.memo import TooMuchNew
 from pact_proxy.core.policy import Policy
 from pact_proxy.core.turns import Request
 from pact_proxy.core.walk import Compaction, Tally
@@ -26,6 +27,8 @@ from pact_proxy.store.channels import Published
 from pact_proxy.store.conversations import About, Sent
 from pact_proxy.store.storage import Storage
 from pact_proxy.store.transcripts import Transcript
+
+MAX_BYTES_IN_A_HURRY = 1_000_000  # a fold takes time by the length of the whole history
 
 
 class Exchange:
@@ -49,25 +52,38 @@ class Exchange:
         self.member: sharing.Member | None = None
         self._arm = ""
 
-    def prepare(self) -> None:
+    def prepare_in_a_hurry(self) -> bool:
+        """Prepares the usual request, which adds little and waits for nobody. Else False."""
+        size = int(self.incoming.headers.get("content-length", 0))
+        if self._membership or self.policy.hylat or not 0 < size <= MAX_BYTES_IN_A_HURRY:
+            return False
+        try:
+            self.prepare(hurried=True)
+        except TooMuchNew:
+            return False
+        return True
+
+    def prepare(self, hurried: bool = False) -> None:
         """It may take long for a large request, and may wait for the store: call it on a thread."""
-        untouched = self.receipt
-        with metrics.COMPACTION_SECONDS.time():
-            try:
-                self._prepare()
-            except Unreadable:
-                self._skipped.append("unreadable")
-            except Exception as error:
-                logs.failure("compaction-failed", error)
-                self._skipped.append("internal-error")
-                self.edits, self.compaction, self.member = {}, None, None
-                self.receipt = untouched._replace(conversation=self.receipt.conversation)
+        untouched, started = self.receipt, time.perf_counter()
+        try:
+            self._prepare(hurried)
+        except TooMuchNew:
+            raise
+        except Unreadable:
+            self._skipped.append("unreadable")
+        except Exception as error:
+            logs.failure("compaction-failed", error)
+            self._skipped.append("internal-error")
+            self.edits, self.compaction, self.member = {}, None, None
+            self.receipt = untouched._replace(conversation=self.receipt.conversation)
+        metrics.COMPACTION_SECONDS.observe(time.perf_counter() - started)
         self.receipt = self.receipt._replace(skipped=tuple(dict.fromkeys(self._skipped)))
         self.runtime.accounts.sent(self.receipt, self.incoming.dialect, self.incoming.call_id)
         if self.runtime.storage and self.receipt.identity:
             self._save(self.runtime.storage, self.receipt.identity)
 
-    def _prepare(self) -> None:
+    def _prepare(self, hurried: bool) -> None:
         incoming = self.incoming
         reading = self.dialect.read(incoming.body)
         self.request = reading.request
@@ -89,9 +105,9 @@ class Exchange:
         if not self.dialect.holds_history(incoming.body):
             self._skipped.append("history-at-provider")
         elif policy.mode != "off":
-            self._compact(reading, policy, identity.root)
+            self._compact(reading, policy, identity.root, hurried)
 
-    def _compact(self, reading: Reading, policy: Policy, root: str) -> None:
+    def _compact(self, reading: Reading, policy: Policy, root: str, hurried: bool) -> None:
         incoming, request = self.incoming, reading.request
         heard = self._hear(root)
         if any(heard):
@@ -99,7 +115,8 @@ class Exchange:
             turns = [t._replace(peers=n) for t, n in zip(request.turns, notes, strict=True)]
             request = request._replace(turns=turns)
         profile, tenant = incoming.route.profile, incoming.caller.tenant
-        plan = self.runtime.compactor.plan(request, policy, profile, tenant, bool(self._membership))
+        in_channel = bool(self._membership)
+        plan = self.runtime.compactor.plan(request, policy, profile, tenant, in_channel, hurried)
         compaction = self.compaction = plan.compaction
         self._skipped += compaction.skipped
         sizes = compaction.sizes

@@ -1,0 +1,33 @@
+"""The memo says beforehand when a walk would hold up the other requests."""
+
+import pytest
+
+from pact_proxy.compactor import Compactor
+from pact_proxy.core.memo import TooMuchNew
+from pact_proxy.core.policy import PRESETS
+from pact_proxy.core.profile import Profile
+from pact_proxy.dialects import CHAT
+from tests.core.chat import TOOLS, builds, run, source, step
+
+
+def plan(compactor, steps, hurried):
+    request = CHAT.read({"messages": run(*steps), "tools": TOOLS}).request
+    return compactor.plan(request, PRESETS["balanced"], Profile(), hurried=hurried)
+
+
+def test_a_long_conversation_is_taken_in_a_hurry_only_once_it_is_known():
+    compactor, steps = Compactor(), builds(30)
+    with pytest.raises(TooMuchNew):
+        plan(compactor, steps[:-1], hurried=True)
+    plan(compactor, steps[:-1], hurried=False)
+
+    assert plan(compactor, steps, hurried=True) == plan(Compactor(), steps, hurried=False)
+
+
+def test_a_refused_turn_leaves_the_conversation_known():
+    compactor, steps = Compactor(), builds(30)
+    known = plan(compactor, steps, hurried=False)
+    with pytest.raises(TooMuchNew):
+        plan(compactor, [*steps, step("make all", source("all", 2000))], hurried=True)
+
+    assert plan(compactor, steps, hurried=True) == known
