@@ -19,7 +19,7 @@ from tests.hylat_bridge.tiny import TOKEN, Sidecar
 from tests.support.proxy import pact_serve
 from tests.support.redis_server import RedisServer
 
-SYSTEM = "You are a coding agent. Act with one command in a ```bash code block."
+SYSTEM = "You are a coding agent. Reply with exactly one bash code block."
 RECORD = "I will run the tests.\n```bash\npytest\n```"
 
 
