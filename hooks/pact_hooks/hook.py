@@ -46,7 +46,7 @@ class PactHook(CustomLogger):
             refuse_unusable_model(data)
             incoming = incoming_of(data, user_api_key_dict, DIALECT_OF[call_type])
             exchange = Exchange(self._runtime, incoming)
-            # A thread costs more than the usual request's whole compaction.
+            # Under load, threads contend for the GIL, so only slow requests get one.
             if not exchange.prepare_in_a_hurry():
                 await self._off_loop(exchange.prepare)
             receipts.attach(data, exchange.receipt)

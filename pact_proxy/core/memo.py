@@ -19,9 +19,9 @@ class TooMuchNew(Exception):
 
 
 class Memo:
-    def __init__(self, max_tokens: int = MAX_TOKENS_HELD) -> None:
+    def __init__(self) -> None:
         self._walks: TTLCache[object, tuple[Walk, int]] = TTLCache(
-            max_tokens, IDLE_SECONDS, getsizeof=lambda held: held[1]
+            MAX_TOKENS_HELD, IDLE_SECONDS, getsizeof=lambda held: held[1]
         )
         self._lock = threading.Lock()
 

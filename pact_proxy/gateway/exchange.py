@@ -64,7 +64,7 @@ class Exchange:
         return True
 
     def prepare(self, hurried: bool = False) -> None:
-        """It may take long for a large request, and may wait for the store: call it on a thread."""
+        """Unless hurried, it may take long and may wait for the store: call it on a thread."""
         untouched, started = self.receipt, time.perf_counter()
         try:
             self._prepare(hurried)
