@@ -1,12 +1,13 @@
 """Replaces text that the request already shows with a pointer to it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import NamedTuple
 
 from pact_proxy.core import pointers
-from pact_proxy.core.lines import Line, is_error
-from pact_proxy.core.pointers import Origin
+from pact_proxy.core.lines import Lines, is_error
+from pact_proxy.core.pointers import Origin, Start
 
 RUN_LINES = 3
 LONG_LINE = 120  # one such line counts as a run: JSON results hold a whole file in one
@@ -22,7 +23,9 @@ class Source:
     """Text that stands in the request word for word."""
 
     origin: Origin
-    lines: list[Line | None]  # None where a pointer stands, so no pointer names another
+    contents: Sequence[str | None]  # None where a pointer stands, so no pointer names another
+    numbers: Sequence[int | None]
+    starts: dict[Key, int] = field(default_factory=dict)  # the first line with each key
     in_request: bool = True
 
 
@@ -36,39 +39,42 @@ class Text(NamedTuple):
     """An output that is being deduplicated."""
 
     origin: Origin
-    lines: list[Line]
+    lines: Lines
     contents: list[str | None]  # None for a line that must stay in place
     needs_numbers: bool
 
 
 class Index:
     def __init__(self) -> None:
-        self._places: dict[Key, dict[Source, int]] = {}
+        self._sources: dict[Key, tuple[Source, ...]] = {}  # the newest comes first
 
     def add(self, source: Source) -> None:
-        for at, key in _keys(_contents(source)):
-            places = self._places.setdefault(key, {})
-            places.setdefault(source, at)
-            if len(places) > MAX_PLACES:
-                del places[next(iter(places))]
+        source.starts = {key: at for at, key in reversed(_keys(source.contents))}
+        alone = (source,)  # shared, so that the usual key costs no object of its own
+        for key in source.starts:
+            older = self._sources.get(key)
+            self._sources[key] = alone + older[: MAX_PLACES - 1] if older else alone
 
     def remove(self, source: Source) -> None:
-        for _, key in _keys(_contents(source)):
-            places = self._places.get(key, {})
-            if places.pop(source, None) is not None and not places:
-                del self._places[key]
-        source.in_request, source.lines = False, []
+        alone = (source,)
+        for key in source.starts:
+            sources = self._sources.pop(key, alone)
+            if sources != alone:
+                self._sources[key] = tuple(other for other in sources if other is not source)
+        source.in_request, source.contents, source.numbers, source.starts = False, (), (), {}
 
     def deduplicate(
-        self, lines: list[Line], origin: Origin, kept: set[str], needs_numbers: bool
-    ) -> tuple[str, list[Line | None], list[Source]]:
+        self, lines: Lines, origin: Origin, kept: set[str], needs_numbers: bool
+    ) -> tuple[str, Source, list[Source]]:
         """The new text, the lines that are still in it, and the sources that it points to."""
         contents = [
-            None if line.shown in kept or is_error(line.shown) else line.content for line in lines
+            None if shown in kept or is_error(shown) else content
+            for shown, content in zip(lines.shown, lines.contents, strict=True)
         ]
         text = Text(origin, lines, contents, needs_numbers)
         shown: list[str] = []
-        standing: list[Line | None] = []
+        standing: list[str | None] = []
+        numbers: list[int | None] = []
         sources: list[Source] = []
         last_seen: dict[Key, int] = {}
         done = 0
@@ -76,66 +82,63 @@ class Index:
             if at < done:
                 continue
             earlier, last_seen[key] = last_seen.get(key, -1), at
-            repeats = [*self._repeats_of_sources(text, at, key)]
+            repeats = [*self._repeats_of_sources(text, at, key)] if key in self._sources else []
             if earlier >= done and at - earlier <= MAX_PERIOD:
                 repeats.append(_repeat_of_lines_above(text, at, at - earlier))
-            best = max(repeats, key=lambda repeat: repeat.length, default=Repeat())
-            replaced = sum(len(line.shown) + 1 for line in lines[at : at + best.length])
+            if not repeats:
+                continue
+            best = max(repeats, key=lambda repeat: repeat.length)
+            replaced = sum(map(len, lines.shown[at : at + best.length])) + best.length
             if replaced >= len(best.pointer) + MIN_GAIN:
-                shown += [*(line.shown for line in lines[done:at]), best.pointer]
-                standing += [*lines[done:at], None]
+                shown += [*lines.shown[done:at], best.pointer]
+                standing += [*lines.contents[done:at], None]
+                numbers += [*lines.numbers[done:at], None]
                 sources += [best.source] if best.source else []
                 done = at + best.length
-        shown += [line.shown for line in lines[done:]]
-        return "\n".join(shown), standing + lines[done:], sources
+        rest = Source(origin, [*standing, *lines.contents[done:]], numbers + lines.numbers[done:])
+        return "\n".join(shown + lines.shown[done:]), rest, sources
 
     def _repeats_of_sources(self, text: Text, at: int, key: Key) -> Iterator[Repeat]:
-        for source, start in reversed(self._places.get(key, {}).items()):
-            first = source.lines[start]
+        for source in self._sources[key]:
+            start = source.starts[key]
             length = _run_length(text, at, source, start) if source.origin < text.origin else 0
-            if first and length:
-                run = text.lines[at : at + length]
-                pointer = pointers.to_source(run, text.origin, source.origin, first, start == 0)
+            if length:
+                first = Start(source.contents[start] or "", source.numbers[start], start == 0)
+                numbers = text.lines.numbers[at : at + length]
+                pointer = pointers.to_source(numbers, text.origin, source.origin, first)
                 yield Repeat(length, pointer, source)
 
 
-def _contents(source: Source) -> list[str | None]:
-    return [line.content if line else None for line in source.lines]
-
-
-def _keys(contents: list[str | None]) -> Iterator[tuple[int, Key]]:
-    for at, content in enumerate(contents):
-        if content and len(content) >= LONG_LINE:
-            yield at, content
-        elif content and not content.isspace():
-            window = tuple(contents[at : at + RUN_LINES])
-            if len(window) == RUN_LINES and None not in window:
-                yield at, hash(window)
+def _keys(contents: Sequence[str | None]) -> list[tuple[int, Key]]:
+    windows = zip_longest(*(contents[offset:] for offset in range(RUN_LINES)))
+    return [
+        (at, first if len(first) >= LONG_LINE else hash(window))
+        for at, window in enumerate(windows)
+        if (first := window[0])
+        and (len(first) >= LONG_LINE or not (first.isspace() or None in window))
+    ]
 
 
 def _run_length(text: Text, at: int, source: Source, start: int) -> int:
-    first = text.lines[at].number
+    numbers = text.lines.numbers
+    first = numbers[at]
     length = 0
-    for step in range(min(len(text.lines) - at, len(source.lines) - start)):
-        line, other = text.lines[at + step], source.lines[start + step]
-        if not other or text.contents[at + step] != other.content:
+    for step in range(min(len(numbers) - at, len(source.contents) - start)):
+        content, number = text.contents[at + step], numbers[at + step]
+        if content is None or content != source.contents[start + step]:
             break
-        if line.number != (None if first is None else first + step):
+        if number != (None if first is None else first + step):
             break
-        if text.needs_numbers and line.number is not None and other.number is None:
+        if text.needs_numbers and number is not None and source.numbers[start + step] is None:
             break  # the agent may be reading it again just to learn the line numbers
-        if line.content.strip():
+        if content.strip():
             length = step + 1
     return length
 
 
 def _repeat_of_lines_above(text: Text, at: int, period: int) -> Repeat:
-    end = at
-    while (
-        end < len(text.lines)
-        and text.contents[end] is not None
-        and text.lines[end].shown == text.lines[end - period].shown
-    ):
+    shown, end = text.lines.shown, at
+    while end < len(shown) and text.contents[end] is not None and shown[end] == shown[end - period]:
         end += 1
     times = (end - at) // period
     return Repeat(times * period, pointers.to_lines_above(period, times)) if times > 1 else Repeat()

@@ -26,7 +26,7 @@ def reference(output: str) -> str:
 
 def digest(output: Output, known: Container[str], can_recall: bool) -> str:
     action = output.action
-    rows = [line.shown for line in lines.split(unwrapped(output.original))]
+    rows = lines.split(unwrapped(output.original)).shown
     text = "\n".join(rows)
     if can_recall:
         again = f'{RECALL_TOOL}("{reference(output.original)}") shows it'

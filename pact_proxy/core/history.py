@@ -51,26 +51,28 @@ class History:
 
     def offer_action(self, slot: Slot, action: Action) -> None:
         """Let later output point to text that an action wrote."""
-        source = Source(Origin(slot.index, CALL, action.label), list(lines.split(action.body)))
+        _, contents, numbers = lines.split(action.body)
+        source = Source(Origin(slot.index, CALL, action.label), contents, numbers)
         slot.sources.append(source)
         self._index.add(source)
 
     def deduplicate(self, output: Output) -> None:
         split = lines.split(output.original)
         origin = Origin(output.slot.index, output.position, output.action.label)
-        standing: list[lines.Line | None] = list(split)
-        text, output.points_to = "\n".join(line.shown for line in split), []
-        if not output.whole:
+        if output.whole:
+            text, output.points_to = "\n".join(split.shown), []
+            source = Source(origin, split.contents, split.numbers)
+        else:
             kept = {row for note in output.instructions for row in note.split("\n")}
             needs_numbers = not output.action.edits
-            text, standing, output.points_to = self._index.deduplicate(
+            text, source, output.points_to = self._index.deduplicate(
                 split, origin, kept, needs_numbers
             )
-        for source in output.points_to:
-            self._dependants.setdefault(source, []).append(output)
+        for target in output.points_to:
+            self._dependants.setdefault(target, []).append(output)
         if text.strip() and (text != output.original or output.source):
             output.slot.set_text(output.position, text, tokens.count(text))
-        output.source = Source(origin, standing)
+        output.source = source
         if origin.turn >= self._oldest_source:
             self._index.add(output.source)
 

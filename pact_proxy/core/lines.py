@@ -17,29 +17,34 @@ _ERROR_HINT = re.compile(
 )
 
 
-class Line(NamedTuple):
-    shown: str
-    content: str  # without the line number
-    number: int | None
+class Lines(NamedTuple):
+    """In columns: an object for each line would keep the garbage collector busy."""
+
+    shown: list[str]
+    contents: list[str]  # without the line numbers
+    numbers: list[int | None]
 
 
-def split(output: str) -> list[Line]:
+def split(output: str) -> Lines:
     if "\x1b" in output:
         output = _TERMINAL_CODE.sub("", output)
     rows = output.split("\n")
     if "\r" in output:
         rows = [_last_frame(row) for row in rows]
-    matches = [_NUMBERED.match(row) for row in rows]
-    numbers = [-2, *(int(match[1]) if match else -2 for match in matches), -2]
-    lines = []
-    for at, (row, match) in enumerate(zip(rows, matches, strict=True)):
-        before, number, after = numbers[at : at + 3]
-        # A lone number may be a value. Only one that counts up with a neighbour numbers a line.
-        if match and (before == number - 1 or after == number + 1):
-            lines.append(Line(row.lstrip(" "), row[match.end() :], number))
-        else:
-            lines.append(Line(row, row, None))
-    return lines
+    matches = list(map(_NUMBERED.match, rows))
+    if not any(matches):
+        return Lines(rows, rows, [None] * len(rows))
+    found = [-2, *[int(match[1]) if match else -2 for match in matches], -2]
+    # A lone number may be a value. Only one that counts up with a neighbour numbers a line.
+    numbers = [
+        number if before == number - 1 or after == number + 1 else None
+        for before, number, after in zip(found, found[1:], found[2:], strict=False)
+    ]
+    shown, contents = rows.copy(), rows
+    for at, match in enumerate(matches):
+        if match and numbers[at] is not None:
+            shown[at], contents[at] = rows[at].lstrip(" "), rows[at][match.end() :]
+    return Lines(shown, contents, numbers)
 
 
 def is_error(line: str) -> bool:

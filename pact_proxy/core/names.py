@@ -18,7 +18,8 @@ _HASH = re.compile(r"(?:0x)?[0-9a-f]{12,}")
 
 
 def paths_in(text: str) -> list[str]:
-    words = (word.rstrip(".") for word in _PATH.findall(text) if "." in word)
+    dotted = " ".join([piece for piece in text.split() if "." in piece])
+    words = [word.rstrip(".") for word in _PATH.findall(dotted) if "." in word]
     return [word for word in words if _FILE.search(word) and not word.startswith("//")]
 
 
@@ -28,9 +29,8 @@ def path_key(path: str) -> str:
 
 def mentioned(text: str) -> set[str]:
     """Everything in `text` that a digest therefore need not repeat."""
-    pieces = set(text.split())  # no name spans a space, and code repeats most of its pieces
-    paths = paths_in(" ".join(piece for piece in pieces if "." in piece))
-    return {*_WORD.findall(" ".join(pieces)), *map(path_key, paths)}
+    pieces = " ".join(set(text.split()))  # no name spans a space, and code repeats most pieces
+    return {*_WORD.findall(pieces), *map(path_key, paths_in(pieces))}
 
 
 def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:

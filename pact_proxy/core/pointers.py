@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from pact_proxy.core.lines import Line
-
 QUOTE = 28
 CALL = -1  # the position of a turn's actions, which stand before its outputs
 
@@ -16,15 +14,23 @@ class Origin(NamedTuple):
     label: str
 
 
-def to_source(run: list[Line], here: Origin, there: Origin, first: Line, at_top: bool) -> str:
-    """Stands for `run`, which repeats the text of `there` from its line `first` on."""
-    these = f"{len(run)} line{'s' * (len(run) > 1)}"
-    if run[0].number is not None:
-        these = f"lines {run[0].number}-{run[-1].number}"
+class Start(NamedTuple):
+    """The line of the source at which a repeat begins."""
+
+    content: str
+    number: int | None
+    at_top: bool
+
+
+def to_source(numbers: list[int | None], here: Origin, there: Origin, first: Start) -> str:
+    """Stands for the lines with these `numbers`, which repeat the text of `there`."""
+    these = f"{len(numbers)} line{'s' * (len(numbers) > 1)}"
+    if numbers[0] is not None:
+        these = f"lines {numbers[0]}-{numbers[-1]}"
     if first.number is None:
-        where = ", from the top" if at_top else f', from "{first.content.strip()[:QUOTE]}"'
+        where = ", from the top" if first.at_top else f', from "{first.content.strip()[:QUOTE]}"'
     else:
-        where = "" if first.number == run[0].number else f", from its line {first.number}"
+        where = "" if first.number == numbers[0] else f", from its line {first.number}"
     return f"[{these} same as {_name(here, there)}{where}]"
 
 
