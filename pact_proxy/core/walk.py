@@ -45,6 +45,7 @@ class Tally(NamedTuple):
 
 
 class Compaction(NamedTuple):
+    turns: list[Turn]  # as the walk first saw them, so that to hold them costs no memory
     forms: list[Form]  # one for each turn
     sizes: Sizes
     previous_sizes: Sizes  # of the request one turn earlier
@@ -116,6 +117,7 @@ class Walk:
         if self._room and self._sizes.after > self._room:
             skipped.append("over-window")
         return Compaction(
+            list(self.turns),
             list(self._history.forms),
             self._sizes,
             self._previous_sizes,

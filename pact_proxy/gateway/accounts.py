@@ -2,19 +2,16 @@
 
 from pact_proxy import logs, metrics
 from pact_proxy.core.profile import Profile
-from pact_proxy.gateway.identity import Branches
 from pact_proxy.gateway.receipt import Receipt
+from pact_proxy.gateway.recorder import Recorder
 from pact_proxy.savings.estimate import Usage, baseline
-from pact_proxy.store import ledger
-from pact_proxy.store.base import Change
-from pact_proxy.store.storage import Storage
 
 _STATUSES = {400, 401, 403, 404, 408, 413, 422, 429, 500, 502, 503, 504, 529}
 
 
 class Accounts:
-    def __init__(self, storage: Storage | None, branches: Branches) -> None:
-        self._storage, self._branches = storage, branches
+    def __init__(self, recorder: Recorder | None) -> None:
+        self._recorder = recorder
 
     def sent(self, receipt: Receipt, dialect: str, call_id: str) -> None:
         policy, (before, after) = receipt.policy, receipt.change.sizes
@@ -74,16 +71,6 @@ class Accounts:
         self._book(receipt._replace(model=""), {"upstream_errors": 1})
 
     def _book(self, receipt: Receipt, amounts: dict[str, float]) -> None:
-        if not (storage := self._storage):
-            return
-        amounts = {measure: float(amount) for measure, amount in amounts.items() if amount}
-
-        def write() -> None:
-            tenant, key, model, *_ = receipt
-            changes: list[Change] = [ledger.addition(tenant, key, model, amounts)]
-            if receipt.identity:
-                id = self._branches.conversation(receipt.identity, storage.conversations)
-                changes.append(storage.conversations.addition(id, amounts))
-            storage.store.apply(changes)
-
-        storage.writer.submit(write)
+        if self._recorder:
+            booked = {measure: float(amount) for measure, amount in amounts.items() if amount}
+            self._recorder.book(receipt, booked)

@@ -14,7 +14,7 @@ from pact_proxy.core.walk import Compaction, Tally
 from pact_proxy.dialects import CHAT, DIALECTS
 from pact_proxy.dialects.base import Json, Reading, Unreadable
 from pact_proxy.gateway import sharing
-from pact_proxy.gateway.identity import Identity, identify
+from pact_proxy.gateway.identity import identify
 from pact_proxy.gateway.incoming import Incoming
 from pact_proxy.gateway.receipt import Receipt
 from pact_proxy.gateway.runtime import Runtime
@@ -24,7 +24,7 @@ from pact_proxy.savings.estimate import Change
 from pact_proxy.savings.holdout import HOLDOUT, arm_of
 from pact_proxy.store.base import StoreDown
 from pact_proxy.store.channels import Published
-from pact_proxy.store.conversations import About, Sent
+from pact_proxy.store.conversations import About, Arrival, Sent
 from pact_proxy.store.storage import Storage
 from pact_proxy.store.transcripts import Transcript
 
@@ -80,8 +80,8 @@ class Exchange:
         metrics.COMPACTION_SECONDS.observe(time.perf_counter() - started)
         self.receipt = self.receipt._replace(skipped=tuple(dict.fromkeys(self._skipped)))
         self.runtime.accounts.sent(self.receipt, self.incoming.dialect, self.incoming.call_id)
-        if self.runtime.storage and self.receipt.identity:
-            self._save(self.runtime.storage, self.receipt.identity)
+        if self.runtime.recorder and self.receipt.identity:
+            self.runtime.recorder.save(self.receipt.identity, self._arrival())
 
     def _prepare(self, hurried: bool) -> None:
         incoming = self.incoming
@@ -178,7 +178,7 @@ class Exchange:
         except StoreDown:
             self._skipped.append("store-down")
 
-    def _save(self, storage: Storage, identity: Identity) -> None:
+    def _arrival(self) -> Arrival:
         receipt, compaction, (turns, tools, *_) = self.receipt, self.compaction, self.request
         repeated, failed, _ = compaction.tally if compaction else Tally()
         now, sizes = time.time(), receipt.change.sizes
@@ -187,12 +187,6 @@ class Exchange:
         sent = Sent(now, receipt.model, receipt.policy, *sizes, receipt.skipped)
         transcript = None
         if compaction and self._stores_text:
-            transcript = Transcript(turns, compaction.forms, compaction.records, tools)
+            transcript = Transcript(compaction.turns, compaction.forms, compaction.records, tools)
         is_aside = len(turns) == 1 and not (compaction and compaction.style.acts)
-        branches, call_id = self.runtime.branches, self.incoming.call_id
-
-        def write() -> None:
-            id = branches.conversation(identity, storage.conversations)
-            storage.conversations.save(id, about, call_id, sent, transcript, is_aside)
-
-        storage.writer.submit(write, sizes.before if transcript else 0)
+        return Arrival(about, self.incoming.call_id, sent, transcript, is_aside)

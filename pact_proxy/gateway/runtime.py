@@ -9,6 +9,7 @@ from pact_proxy.gateway.accounts import Accounts
 from pact_proxy.gateway.identity import Branches
 from pact_proxy.gateway.incoming import Sidecar
 from pact_proxy.gateway.policies import Policies
+from pact_proxy.gateway.recorder import Recorder
 from pact_proxy.latents.client import SidecarClient
 from pact_proxy.settings import Settings
 from pact_proxy.store.storage import open_storage
@@ -21,7 +22,8 @@ class Runtime:
         self.policies = Policies(settings, self.storage.control if self.storage else None)
         self.compactor = Compactor()
         self.branches = Branches()
-        self.accounts = Accounts(self.storage, self.branches)
+        self.recorder = Recorder(self.storage, self.branches) if self.storage else None
+        self.accounts = Accounts(self.recorder)
         self.issues_keys = False  # true where our authentication is installed
         self.lock = threading.Lock()
         self.failed_retries: LRUCache[str, int] = LRUCache(10_000)  # for when there is no store

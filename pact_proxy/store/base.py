@@ -32,13 +32,38 @@ class Remove(NamedTuple):
 Change = Put | Add | Remove
 
 
+def merged(changes: Sequence[Change]) -> list[Change]:
+    """The same effect in fewer changes: a run of one kind on a table becomes one."""
+    result: list[Change] = []
+    newest: dict[str, Change] = {}
+    for change in changes:
+        last = newest.get(change.table)
+        if isinstance(change, Put) and isinstance(last, Put) and change.ttl == last.ttl:
+            last.fields.update(change.fields)
+        elif isinstance(change, Add) and isinstance(last, Add) and change.ttl == last.ttl:
+            for field, amount in change.amounts.items():
+                last.amounts[field] = last.amounts.get(field, 0) + amount
+        else:
+            newest[change.table] = _copy(change)
+            result.append(newest[change.table])
+    return result
+
+
+def _copy(change: Change) -> Change:
+    if isinstance(change, Put):
+        return Put(change.table, dict(change.fields), change.ttl)
+    if isinstance(change, Add):
+        return Add(change.table, dict(change.amounts), change.ttl)
+    return change
+
+
 class Backend(Protocol):
     def read(self, table: str, fields: Sequence[str] | None = None) -> dict[str, bytes]:
         """Those of `fields` that exist, or the whole table."""
 
     def read_tables(self, tables: Sequence[str]) -> list[dict[str, bytes]]: ...
 
-    def field_names(self, table: str) -> set[str]: ...
+    def field_names_of(self, tables: Sequence[str]) -> list[set[str]]: ...
 
     def claim(self, put: Put) -> dict[str, bytes]:
         """Write each field unless it exists, and return the values that stand."""

@@ -48,6 +48,17 @@ class Sent(NamedTuple):
     head: str = ""
 
 
+class Arrival(NamedTuple):
+    """A request to store. An aside, such as a condenser's call, does not replace what is known
+    of the run."""
+
+    about: About
+    call_id: str
+    sent: Sent
+    transcript: Transcript | None
+    is_aside: bool = False
+
+
 class _Listed(NamedTuple):
     updated: float = 0
     size: int = 0
@@ -67,36 +78,38 @@ class Conversations:
         claim = Put(f"conversation:{root}", {"branch": encode(branch)}, self._ttl)
         return decode(str, self._store.claim(claim)["branch"]) or branch
 
-    def save(
-        self,
-        id: str,
-        about: About,
-        call_id: str,
-        sent: Sent,
-        transcript: Transcript | None,
-        is_aside: bool,
-    ) -> None:
-        """An aside, such as a condenser's call, does not replace what is known of the run."""
-        index = f"index:{about.tenant}"
-        listed = decode(_Listed, self._store.read(index, [id]).get(id))
-        size = (listed.size if listed else 0) + _FIXED_BYTES
+    def changes_for(self, arrivals: list[tuple[str, Arrival]]) -> list[Change]:
+        """What stores these requests. Each comes with the id of its conversation."""
+        ids_by_tenant: dict[str, list[str]] = {}
+        for id, arrival in arrivals:
+            ids_by_tenant.setdefault(arrival.about.tenant, []).append(id)
+        listed: dict[str, _Listed] = {}
+        for tenant, ids in ids_by_tenant.items():
+            listed |= decode_all(_Listed, self._store.read(f"index:{tenant}", ids))
+        stored = self.transcripts.stored_fields([id for id, new in arrivals if new.transcript])
         changes: list[Change] = []
-        if transcript:
-            draft = self.transcripts.draft(about.tenant, id, transcript)
-            if size + draft.size <= min(MAX_CONVERSATION_BYTES, self._max_bytes):
-                sent, changes = sent._replace(head=draft.head), draft.changes
-                size += draft.size
-            else:
-                metrics.STORE_FAULTS.labels("too-large").inc()
-        fields = {"about": encode(about), **({"head": encode(sent.head)} if sent.head else {})}
-        changes += [
-            Put(f"conversation:{id}", {} if is_aside and listed else fields, self._ttl),
-            Put(f"requests:{id}", {call_id: encode(sent)}, self._ttl),
-            Put(f"call:{fingerprint(call_id)}", {id: b"1"}, self._ttl),
-            Put(index, {id: encode(_Listed(about.updated, size))}, self._ttl),
-            Put("tenants", {about.tenant: b"1"}, self._ttl),
-        ]
-        self._store.apply(changes)
+        for id, (about, call_id, sent, transcript, is_aside) in arrivals:
+            size = listed.get(id, _Listed()).size + _FIXED_BYTES
+            if transcript:
+                draft = self.transcripts.draft(about.tenant, id, transcript, stored[id])
+                if size + draft.size <= min(MAX_CONVERSATION_BYTES, self._max_bytes):
+                    sent, size = sent._replace(head=draft.head), size + draft.size
+                    stored[id].update(draft.fields)
+                    changes += draft.changes
+                else:
+                    metrics.STORE_FAULTS.labels("too-large").inc()
+            fields = {"about": encode(about), **({"head": encode(sent.head)} if sent.head else {})}
+            if is_aside and id in listed:
+                fields = {}
+            listed[id] = _Listed(about.updated, size)
+            changes += [
+                Put(f"conversation:{id}", fields, self._ttl),
+                Put(f"requests:{id}", {call_id: encode(sent)}, self._ttl),
+                Put(f"call:{fingerprint(call_id)}", {id: b"1"}, self._ttl),
+                Put(f"index:{about.tenant}", {id: encode(listed[id])}, self._ttl),
+                Put("tenants", {about.tenant: b"1"}, self._ttl),
+            ]
+        return changes
 
     def addition(self, id: str, amounts: dict[str, float]) -> Add:
         named = {f"total:{measure}": amount for measure, amount in amounts.items()}

@@ -43,7 +43,10 @@ class Store:
         return self._call(self._backend.read_tables, tables)
 
     def field_names(self, table: str) -> set[str]:
-        return self._call(self._backend.field_names, table)
+        return self.field_names_of([table])[0]
+
+    def field_names_of(self, tables: Sequence[str]) -> list[set[str]]:
+        return self._call(self._backend.field_names_of, tables)
 
     def claim(self, put: Put) -> dict[str, bytes]:
         return self._call(self._backend.claim, put) if put.fields else {}
@@ -52,7 +55,8 @@ class Store:
         return self._call(self._backend.increment, table, field, ttl)
 
     def apply(self, changes: Sequence[Change]) -> None:
-        self._call(self._backend.apply, changes)
+        if changes:
+            self._call(self._backend.apply, changes)
 
     def free_expired(self) -> None:
         self._call(self._backend.free_expired)

@@ -37,9 +37,11 @@ class RedisBackend:
                 pipe.hgetall(PREFIX + table)
             return [{_text(f): v for f, v in found.items()} for found in pipe.execute()]
 
-    def field_names(self, table: str) -> set[str]:
-        with _translated():
-            return set(map(_text, self._client.hkeys(PREFIX + table)))
+    def field_names_of(self, tables: Sequence[str]) -> list[set[str]]:
+        with _translated(), self._client.pipeline(transaction=False) as pipe:
+            for table in tables:
+                pipe.hkeys(PREFIX + table)
+            return [set(map(_text, names)) for names in pipe.execute()]
 
     def claim(self, put: Put) -> dict[str, bytes]:
         key = PREFIX + put.table

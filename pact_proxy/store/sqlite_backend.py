@@ -45,11 +45,10 @@ class SqliteBackend:
     def read_tables(self, tables: Sequence[str]) -> list[dict[str, bytes]]:
         return [self.read(table) for table in tables]
 
-    def field_names(self, table: str) -> set[str]:
+    def field_names_of(self, tables: Sequence[str]) -> list[set[str]]:
+        query, now = f"SELECT field {_LIVE}", time.time()
         with self._connection():
-            return {
-                row[0] for row in self._db.execute(f"SELECT field {_LIVE}", (table, time.time()))
-            }
+            return [{row[0] for row in self._db.execute(query, (table, now))} for table in tables]
 
     def claim(self, put: Put) -> dict[str, bytes]:
         with self._transaction():

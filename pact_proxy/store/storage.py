@@ -5,7 +5,7 @@ import time
 
 from pact_proxy import logs
 from pact_proxy.settings import ConfigError, Settings
-from pact_proxy.store.base import Backend, StoreDown
+from pact_proxy.store.base import Backend, Change, StoreDown
 from pact_proxy.store.channels import Channel
 from pact_proxy.store.control import Control
 from pact_proxy.store.conversations import Conversations
@@ -40,8 +40,13 @@ class Storage:
         next_sweep = 0.0
         while not self._closed.wait(POLL_SECONDS):
             if self._poll() and time.monotonic() >= next_sweep:
-                self.writer.submit(self.conversations.sweep)
+                self.writer.submit(self._sweep, None)
                 next_sweep = time.monotonic() + SWEEP_SECONDS
+
+    def _sweep(self, _: list[None]) -> list[Change]:
+        """On the writer's thread, so that it deletes nothing that a draft relies on."""
+        self.conversations.sweep()
+        return []
 
     def _poll(self) -> bool:
         try:

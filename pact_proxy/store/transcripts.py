@@ -6,12 +6,17 @@ only appends stores only its new turn, and one whose history was edited loses no
 
 from typing import NamedTuple
 
+from cachetools import TTLCache
+
 from pact_proxy.core.digest import reference
+from pact_proxy.core.memo import IDLE_SECONDS
 from pact_proxy.core.turns import Form, Turn
 from pact_proxy.fingerprints import fingerprint, turn_fingerprint
 from pact_proxy.store.base import Change, Put, Remove
 from pact_proxy.store.codec import decode, decode_all, encode
 from pact_proxy.store.guard import Store
+
+MAX_NAMES_HELD = 100_000
 
 
 class Transcript(NamedTuple):
@@ -32,6 +37,7 @@ class Draft(NamedTuple):
     """What storing a transcript would add."""
 
     head: str
+    fields: dict[str, bytes]
     changes: list[Change]
     size: int
 
@@ -39,29 +45,50 @@ class Draft(NamedTuple):
 class Transcripts:
     def __init__(self, store: Store, ttl: float) -> None:
         self._store, self._ttl = store, ttl
+        # By conversation and `hash`. A fingerprint reads all of its text, and `hash` does so once.
+        self._names: TTLCache[str, dict[int, str]] = TTLCache(
+            MAX_NAMES_HELD, IDLE_SECONDS, getsizeof=lambda names: min(len(names), MAX_NAMES_HELD)
+        )
 
-    def draft(self, tenant: str, conversation: str, transcript: Transcript) -> Draft:
-        table = f"text:{conversation}"
-        stored = self._store.field_names(table)
-        turns, forms, records, tools = transcript
-        head = f"tools:{fingerprint(tools)}"
-        new = {} if head in stored else {head: encode(tools)}
+    def stored_fields(self, conversations: list[str]) -> dict[str, set[str]]:
+        found = self._store.field_names_of([f"text:{id}" for id in conversations])
+        return dict(zip(conversations, found, strict=True))
+
+    def draft(
+        self, tenant: str, conversation: str, transcript: Transcript, stored: set[str]
+    ) -> Draft:
+        """For one thread at a time."""
+        head = f"tools:{fingerprint(transcript.tools)}"
+        new = {} if head in stored else {head: encode(transcript.tools)}
         changes: list[Change] = []
-        for turn, form, record in zip(turns, forms, records, strict=True):
-            step = Step(head, f"turn:{turn_fingerprint(turn)}", form, record)
-            head = f"step:{fingerprint(head, step.turn, *_texts(form))}"
+        for at, (turn_name, step_name) in enumerate(self._chain(conversation, transcript, head)):
+            previous, head = head, step_name
             if head in stored:
                 continue
-            new[head] = encode(step)
-            if step.turn not in stored:
-                new[step.turn] = encode(turn._replace(peers=""))
+            turn, form = transcript.turns[at], transcript.forms[at]
+            new[head] = encode(Step(previous, turn_name, form, transcript.records[at]))
+            if turn_name not in stored:
+                new[turn_name] = encode(turn._replace(peers=""))
             for position, _ in form.entries:
                 found_by = reference(turn.entries[position].text)
                 if (field := f"output:{found_by}") not in stored:
-                    new[field] = encode((step.turn, position))
+                    new[field] = encode((turn_name, position))
                 changes.append(Put(_outputs(tenant, found_by), {conversation: b"1"}, self._ttl))
         size = sum(map(len, [*new, *new.values()]))
-        return Draft(head, [Put(table, new, self._ttl), *changes], size)
+        return Draft(head, new, [Put(f"text:{conversation}", new, self._ttl), *changes], size)
+
+    def _chain(self, conversation: str, transcript: Transcript, head: str) -> list[tuple[str, str]]:
+        """The names of each turn and of its step."""
+        known, names, chain = self._names.get(conversation, {}), {}, []
+        for turn, form in zip(transcript.turns, transcript.forms, strict=True):
+            key = hash(turn)
+            turn_name = names[key] = known.get(key) or f"turn:{turn_fingerprint(turn)}"
+            key = hash((head, turn_name, form))
+            head = known.get(key) or f"step:{fingerprint(head, turn_name, *_texts(form))}"
+            names[key] = head
+            chain.append((turn_name, head))
+        self._names[conversation] = names
+        return chain
 
     def read(self, conversation: str, head: str) -> Transcript | None:
         fields = self._store.read(f"text:{conversation}")

@@ -24,7 +24,7 @@ def test_what_is_put_is_read_by_another_connection(connect):
     assert other.read("t") == fields
     assert other.read("t", ["a", "absent"]) == {"a": b"1"}
     assert other.read("t", []) == {}
-    assert other.field_names("t") == set(fields)
+    assert other.field_names_of(["t", "absent"]) == [set(fields), set()]
     assert other.read_tables(["absent", "t"]) == [{}, fields]
 
 
@@ -60,7 +60,7 @@ def test_racing_additions_lose_nothing(connect):
 def test_a_table_expires_whole_and_does_not_come_back(backend):
     backend.apply([Put("kept", {"a": b"1"}), Put("brief", {"a": b"1"}, MOMENT)])
     eventually(lambda: not backend.read("brief"))
-    assert backend.field_names("brief") == set()
+    assert backend.field_names_of(["brief"]) == [set()]
     assert backend.claim(Put("brief", {"b": b"2"}, HOUR)) == {"b": b"2"}
     backend.free_expired()
     assert backend.read_tables(["kept", "brief"]) == [{"a": b"1"}, {"b": b"2"}]

@@ -4,7 +4,8 @@ import time
 
 from pact_proxy.core.digest import reference
 from pact_proxy.core.turns import UNCHANGED, Call, Entry, Form, Speech, Turn
-from pact_proxy.store.conversations import About, Conversations, Sent
+from pact_proxy.store.base import Remove, merged
+from pact_proxy.store.conversations import About, Arrival, Conversations, Sent
 from pact_proxy.store.transcripts import Transcript
 
 DAY = 86400
@@ -20,11 +21,14 @@ def transcript(*outputs):
     return Transcript([OPENING, *turns], [UNCHANGED, *forms], ["", *["Look."] * len(turns)], "[]")
 
 
-def save(conversations, id, text, call_id="call", tenant="us", age=0):
+def arrival(text, call_id="call", tenant="us", age=0):
     when = time.time() - age
     about = About(tenant, "key", "model", "balanced", updated=when)
-    sent = Sent(when, "model", "balanced", 10, 5, ())
-    conversations.save(id, about, call_id, sent, text, is_aside=False)
+    return Arrival(about, call_id, Sent(when, "model", "balanced", 10, 5, ()), text)
+
+
+def save(conversations, id, *args, **kwargs):
+    conversations._store.apply(conversations.changes_for([(id, arrival(*args, **kwargs))]))
 
 
 def stored(conversations, id, call_id="call"):
@@ -50,7 +54,29 @@ def test_each_request_reads_back_as_it_was_though_the_agent_edited_its_history(s
 def test_a_request_that_appends_stores_only_its_new_turn(store):
     conversations = Conversations(store, DAY, 1e6)
     save(conversations, "id", transcript("x" * 50_000))
-    assert conversations.transcripts.draft("us", "id", transcript("x" * 50_000, "new")).size < 1000
+    changes = conversations.changes_for([("id", arrival(transcript("x" * 50_000, "new")))])
+    assert len(repr(changes)) < 2000
+
+
+def test_a_batch_stores_what_its_requests_would_one_by_one(store):
+    aside = arrival(transcript(), "3")._replace(is_aside=True)
+    arrivals = [arrival(transcript("a"), "1"), arrival(transcript("a", "b"), "2"), aside]
+    conversations = Conversations(store, DAY, 1e6)
+    store.apply(merged(conversations.changes_for([("all", new) for new in arrivals])))
+    for new in arrivals:
+        store.apply(conversations.changes_for([("one", new)]))
+
+    for table in ("conversation", "requests", "text"):
+        assert store.read(f"{table}:all") == store.read(f"{table}:one") != {}
+    assert store.read("index:us")["all"] == store.read("index:us")["one"]
+
+
+def test_text_that_the_store_lost_is_written_again_by_the_next_request(store):
+    conversations = Conversations(store, DAY, 1e6)
+    save(conversations, "id", transcript("a"))
+    store.apply([Remove("text:id")])
+    save(conversations, "id", transcript("a", "b"))
+    assert stored(conversations, "id") == transcript("a", "b")
 
 
 def test_a_sweep_deletes_what_has_expired(store):
