@@ -28,6 +28,11 @@ class History:
         self._oldest_source = 0  # no pointer may name a turn before this one
         self._ends: list[int] = []  # turns at which a request ended that is still our prefix
 
+    def __del__(self) -> None:
+        # A slot and its outputs refer to each other, and would wait for a full collection.
+        for slot in self.slots:
+            slot.outputs.clear()
+
     def append(self, slot: Slot) -> None:
         self._ends.append(slot.index)
         self.slots.append(slot)

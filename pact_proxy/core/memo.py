@@ -1,6 +1,7 @@
 """Resumes the last walk of a conversation. It saves time only: the result is the same without."""
 
 import threading
+import time
 
 from cachetools import TTLCache
 
@@ -8,7 +9,8 @@ from pact_proxy.core.turns import Turn
 from pact_proxy.core.walk import Compaction, Setting, Walk
 
 MAX_TOKENS_HELD = 20_000_000
-IDLE_SECONDS = 300  # or finished conversations would fill the memo
+# Or finished conversations would fill the memo. A new walk takes a small part of this time.
+IDLE_SECONDS = 120
 _WALK_OVERHEAD = 2000  # so that a flood of tiny conversations is bounded too
 MAX_NEW_IN_A_HURRY = 40_000  # characters; some tens of milliseconds
 _PIECE_OVERHEAD = 200
@@ -21,7 +23,7 @@ class TooMuchNew(Exception):
 class Memo:
     def __init__(self) -> None:
         self._walks: TTLCache[object, tuple[Walk, int]] = TTLCache(
-            MAX_TOKENS_HELD, IDLE_SECONDS, getsizeof=lambda held: held[1]
+            MAX_TOKENS_HELD, IDLE_SECONDS, time.monotonic, getsizeof=lambda held: held[1]
         )
         self._lock = threading.Lock()
 
