@@ -27,9 +27,12 @@ def incoming_of(data: dict[str, Any], auth: UserAPIKeyAuth, dialect: str) -> Inc
     headers = {name.lower(): value for name, value in raw.items()}
     # Not LiteLLM's `litellm_session_id`: that may be a trace id, which is new for each request.
     session = next((headers[name] for name in _SESSION_HEADERS if headers.get(name)), "")
+    # The logging object will hold the exchange. A way back would be a cycle, and every body would
+    # stay in memory until a full collection.
+    body = {name: value for name, value in data.items() if name != "litellm_logging_obj"}
     return Incoming(
         dialect,
-        data,
+        body,
         headers,
         caller_of(auth),
         route_of(data, auth.team_id),

@@ -1,10 +1,13 @@
 """A real LiteLLM proxy with the hook, in this process."""
 
+import asyncio
 import gc
+import importlib
 import io
 import logging
 import os
 import socket
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -14,6 +17,7 @@ import uvicorn
 import yaml
 
 from pact_hooks.config import Config, with_hook
+from pact_hooks.garbage import collect_by_the_clock
 from pact_proxy.api.limits import Limits
 
 # Without these, LiteLLM downloads tables as it starts, and reads any `.env` that it finds.
@@ -46,6 +50,7 @@ class Server(uvicorn.Server):
         from litellm.proxy.proxy_server import app
 
         litellm.suppress_debug_info = True
+        _import_once("litellm.integrations.otel.logger")
         for name in ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router"):
             logging.getLogger(name).addFilter(_in_brief)
         super().__init__(
@@ -66,7 +71,7 @@ class Server(uvicorn.Server):
         with redirect_stdout(io.StringIO()):  # LiteLLM's own greeting
             await super().startup(sockets)
         if self.started:
-            gc.freeze()  # or a full collection walks all of LiteLLM, with every request held up
+            self._collector = asyncio.create_task(collect_by_the_clock())
             self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -86,6 +91,14 @@ def _hide_unused_services(config_text: str) -> None:
             service = name.partition("_")[0].lower()
             if service not in config_text.lower():
                 del os.environ[name]
+
+
+def _import_once(module: str) -> None:
+    """Without OpenTelemetry, LiteLLM would load its module again, and fail, for each request."""
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        sys.modules[module] = None  # type: ignore[assignment]
 
 
 def _in_brief(record: logging.LogRecord) -> bool:

@@ -49,6 +49,8 @@ class Index:
         self._sources: dict[Key, tuple[Source, ...]] = {}  # the newest comes first
 
     def add(self, source: Source) -> None:
+        # The garbage collector stops looking into a tuple of strings, but never into a list.
+        source.contents, source.numbers = tuple(source.contents), tuple(source.numbers)
         source.starts = {key: at for at, key in reversed(_keys(source.contents))}
         alone = (source,)  # shared, so that the usual key costs no object of its own
         for key in source.starts:

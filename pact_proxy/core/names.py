@@ -39,6 +39,8 @@ def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:
     paths = paths_in(text)
     in_paths = set(_WORD.findall(" ".join(paths)))
     for word, times in Counter(_WORD.findall(text)).items():
+        if word.isdigit() or (word.isalpha() and word.islower()):
+            continue  # most words, and never like code
         if word in known or word in in_paths or not 3 <= len(word) <= 60:
             continue
         if _CODE_LIKE.search(word) and not word[0].isdigit() and not _HASH.fullmatch(word):
