@@ -38,7 +38,7 @@ def agent(number: int) -> Iterator[bytes]:
 class Arm:
     def __init__(self, proxy: Proxy) -> None:
         self.proxy = proxy
-        self.seconds = 0.0
+        self.seconds: list[float] = []
         self.errors: Counter[str] = Counter()
         self.memory: list[float] = []
         self.cpu_at_start = cpu_seconds(proxy)
@@ -52,7 +52,7 @@ class Arm:
         # Logs and writes that are still queued count against this arm, not against the next.
         while await self._busy():
             pass
-        self.seconds += time.monotonic() - start
+        self.seconds.append(time.monotonic() - start)
         self.memory.append(resident_megabytes(self.proxy))
 
     async def _converse(self, session: aiohttp.ClientSession, bodies: list[bytes]) -> None:
@@ -93,7 +93,11 @@ def main(conversations: int, requests: int, redis: bool) -> None:
         cpu = [(cpu_seconds(a.proxy) - a.cpu_at_start) * 1000 / total for a in (ours, stock)]
     errors = f"{dict(ours.errors) or 0}, stock {dict(stock.errors) or 0}"
     report.check(f"errors in {total} requests", errors, "none", not ours.errors)
-    report.at_least("throughput", total / ours.seconds, total / stock.seconds, "a second", 0.9)
+    rates = [total / sum(arm.seconds) for arm in (ours, stock)]
+    report.at_least("throughput", rates[0], rates[1], "a second", 0.9)
+    # In the first round we meet every conversation midway, and walk all of its history.
+    rates = [(total - total / ROUNDS) / sum(arm.seconds[1:]) for arm in (ours, stock)]
+    report.note("the same after the first round", rates[0], rates[1], "a second")
     report.note("CPU a request", cpu[0], cpu[1], "ms")
     halfway = ROUNDS // 2 - 1
     report.at_most("memory, end / halfway", ours.memory[-1], ours.memory[halfway], "MB", FLAT)

@@ -1,0 +1,57 @@
+"""What keeps a busy proxy's memory flat. Each runs in a process of its own, as they tune it."""
+
+import subprocess
+import sys
+
+from tests.support.process import clean_environment
+
+REQUEST_ENDS = """
+import gc, weakref
+from pact_hooks.server import prepare_environment
+prepare_environment()
+from litellm.proxy._types import UserAPIKeyAuth
+from pact_hooks.arrival import incoming_of, keep_exchange
+
+class Logging: ...
+
+gc.disable()
+data = {"model": "m", "messages": [], "litellm_logging_obj": Logging()}
+keep_exchange(data, incoming_of(data, UserAPIKeyAuth(), "chat"))
+held = weakref.ref(data["litellm_logging_obj"])
+del data
+print("held" if held() else "freed")
+"""
+
+CYCLES_GO = """
+import asyncio, gc, weakref
+from pact_hooks import garbage
+
+class Cycle: ...
+
+async def main():
+    garbage.PAUSE_SECONDS = 0
+    collector = asyncio.create_task(garbage.collect_by_the_clock())
+    await asyncio.sleep(0)
+    cycle = Cycle()
+    cycle.itself, held = cycle, weakref.ref(cycle)
+    gc.collect()  # it is old now, as after a long request
+    del cycle
+    for _ in range(garbage.FULL_EVERY + 1):
+        await asyncio.sleep(0)
+    print("held" if held() else "freed")
+
+asyncio.run(main())
+"""
+
+
+def outcome_of(script):
+    command = [sys.executable, "-c", script]
+    return subprocess.check_output(command, env=clean_environment(), text=True).strip()
+
+
+def test_a_request_is_freed_as_it_ends_without_a_collection():
+    assert outcome_of(REQUEST_ENDS) == "freed"
+
+
+def test_old_cycles_are_collected_by_the_clock():
+    assert outcome_of(CYCLES_GO) == "freed"
