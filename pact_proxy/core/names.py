@@ -39,7 +39,7 @@ def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:
     paths = paths_in(text)
     in_paths = set(_WORD.findall(" ".join(paths)))
     for word, times in Counter(_WORD.findall(text)).items():
-        if word.isdigit() or (word.isalpha() and word.islower()):
+        if word.isdigit() or (word.isalpha() and word[1:].islower()):
             continue  # most words, and never like code
         if word in known or word in in_paths or not 3 <= len(word) <= 60:
             continue

@@ -3,7 +3,7 @@ decision lands where it landed in the last request, on any replica, with no stor
 
 from typing import NamedTuple
 
-from pact_proxy.core import actions, names, protection, tokens
+from pact_proxy.core import actions, protection, tokens
 from pact_proxy.core.asking import Asker
 from pact_proxy.core.digest import RECALL_TOOL
 from pact_proxy.core.folding import Folder
@@ -14,6 +14,7 @@ from pact_proxy.core.policy import Policy
 from pact_proxy.core.profile import Profile, overridden
 from pact_proxy.core.record import record_of, take_apart
 from pact_proxy.core.rewrite import cut
+from pact_proxy.core.seen import Seen
 from pact_proxy.core.slots import Output, Slot
 from pact_proxy.core.style import Style, next_style, opening_style
 from pact_proxy.core.turns import Form, Speech, Turn
@@ -77,7 +78,7 @@ class Walk:
         self._asker = Asker(policy, self._in_channel)
         self._guard = LoopGuard(self._history.folded_calls)
         self._instructions_seen: set[str] = set()
-        self._seen: set[str] = set()  # every name that the request has held
+        self._seen = Seen()
         self._skipped: dict[str, None] = {}
         self._before = self._history.total
         self._sizes = self._previous_sizes = Sizes()
@@ -93,9 +94,7 @@ class Walk:
         if turn.speech and turn.entries:  # with no entries it is a prefill, for the model to finish
             self._rewrite(slot, turn.speech)
             self._take_outputs(slot)
-        self._seen.update(
-            *map(names.mentioned, [slot.speech.text, *(e.text for e in turn.entries)])
-        )
+        self._seen.add(slot.speech.text, *(entry.text for entry in turn.entries))
         if self._folder:
             self._remember_names(slot)
         if turn.peers:
@@ -144,7 +143,7 @@ class Walk:
         if self._keep_reasoning and (speech.reasoning or parts.thinking):
             self._skipped["reasoning-kept"] = None
         whole = slot.speech
-        self._seen.update(*(names.mentioned(action.body) for action in slot.actions))
+        self._seen.add(*(action.body for action in slot.actions))
         slot.speech = cut(speech, whole, parts, self._keep_reasoning, self._seen)
         slot.record = record_of(parts, parts.thinking or speech.reasoning, self._seen)
         slot.pinned = False
