@@ -56,8 +56,8 @@ class History:
 
     def offer_action(self, slot: Slot, action: Action) -> None:
         """Let later output point to text that an action wrote."""
-        _, contents, numbers = lines.split(action.body)
-        source = Source(Origin(slot.index, CALL, action.label), contents, numbers)
+        split = lines.split(action.body)
+        source = Source(Origin(slot.index, CALL, action.label), split.contents, split.numbers)
         slot.sources.append(source)
         self._index.add(source)
 
@@ -76,7 +76,11 @@ class History:
         for target in output.points_to:
             self._dependants.setdefault(target, []).append(output)
         if text.strip() and (text != output.original or output.source):
-            output.slot.set_text(output.position, text, tokens.count(text))
+            if split.padding_tokens is None or output.source or None in source.contents:
+                size = tokens.count(text)
+            else:  # most views lose only their padding, and counting is a turn's slowest step
+                size = output.size - split.padding_tokens
+            output.slot.set_text(output.position, text, size)
         output.source = source
         if origin.turn >= self._oldest_source:
             self._index.add(output.source)

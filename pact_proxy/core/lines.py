@@ -23,9 +23,12 @@ class Lines(NamedTuple):
     shown: list[str]
     contents: list[str]  # without the line numbers
     numbers: list[int | None]
+    # Of the spaces before the numbers. None unless those are all that `shown` leaves out.
+    padding_tokens: int | None = None
 
 
 def split(output: str) -> Lines:
+    is_plain = "\x1b" not in output and "\r" not in output
     if "\x1b" in output:
         output = _TERMINAL_CODE.sub("", output)
     rows = output.split("\n")
@@ -40,11 +43,12 @@ def split(output: str) -> Lines:
         number if before == number - 1 or after == number + 1 else None
         for before, number, after in zip(found, found[1:], found[2:], strict=False)
     ]
-    shown, contents = rows.copy(), rows
+    shown, contents, padding_tokens = rows.copy(), rows, 0
     for at, match in enumerate(matches):
         if match and numbers[at] is not None:
             shown[at], contents[at] = rows[at].lstrip(" "), rows[at][match.end() :]
-    return Lines(shown, contents, numbers)
+            padding_tokens += min(match.start(1), 2)  # the last space, and all before it
+    return Lines(shown, contents, numbers, padding_tokens if is_plain else None)
 
 
 def is_error(line: str) -> bool:
