@@ -11,9 +11,10 @@ _FILE = re.compile(
 )
 _WORD = re.compile(r"\w++")
 _CODE_LIKE = re.compile(r"[A-Za-z0-9]_|_[A-Za-z]|[a-z][A-Z]|[A-Za-z]\d")
-_DEFINITION = re.compile(
-    r"\b(?:def|class|function|func|fn|interface|struct|enum|type|trait) (\w{3,60})(?=[(:<]| [{=])"
-)
+_KEYWORD = "def|class|function|func|fn|interface|struct|enum|type|trait"
+# The word boundary is checked last: a pattern that opens with letters is found twice as fast.
+_OPENING = "|".join(rf"{word} (?<!\w{word} )" for word in _KEYWORD.split("|"))
+_DEFINITION = re.compile(rf"(?:{_OPENING})(\w{{3,60}})(?=[(:<]| [{{=])")
 _HASH = re.compile(r"(?:0x)?[0-9a-f]{12,}")
 
 
