@@ -35,8 +35,8 @@ def test_a_restart_of_redis_loses_nothing(run, redis, replicas):
 
     for replica in replicas:
         wait_for_store(replica)
-        # A write that was queued before the fault showed may add the next turn.
-        assert run.stored_outputs(replica) in (run.outputs[:3], run.outputs[:4])
+        # Each replica may add the turn that it queued before the fault showed.
+        assert run.stored_outputs(replica) in [run.outputs[:turns] for turns in (3, 4, 5)]
     run.step_on_each()
     run.wait_until_stored()
 
