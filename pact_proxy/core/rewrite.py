@@ -4,8 +4,9 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from pact_proxy.core import tokens
+from pact_proxy.core.grammars.base import Grammar
 from pact_proxy.core.protection import plan_in
-from pact_proxy.core.record import Parts, record_of
+from pact_proxy.core.record import Parts, record_of, take_apart
 from pact_proxy.core.turns import Speech
 
 
@@ -16,7 +17,12 @@ class Cut(NamedTuple):
 
 
 def cut(
-    speech: Speech, whole: Cut, parts: Parts, keep_reasoning: bool, known: Container[str]
+    speech: Speech,
+    whole: Cut,
+    parts: Parts,
+    grammar: Grammar | None,
+    keep_reasoning: bool,
+    known: Container[str],
 ) -> Cut:
     """`whole` is the speech uncut, and comes back where cutting would not shrink it."""
     signed = speech.signed_reasoning is not None
@@ -34,6 +40,8 @@ def cut(
     # Providers refuse an empty text block, and a shorter text must be worth the change.
     if not text or (speech.text.strip() and len(text) >= len(speech.text.strip())):
         text = speech.text
+    elif parts.action and take_apart(text, grammar).action.strip() != parts.action.strip():
+        text = speech.text  # beside the record, the action would read as another
     size = tokens.count(text) + (tokens.count_reasoning(speech) if keep_reasoning else 0)
     drop_reasoning = bool(speech.reasoning) and not keep_reasoning
     return Cut(text, drop_reasoning, size) if size <= whole.size else whole

@@ -144,7 +144,9 @@ class Walk:
             self._skipped["reasoning-kept"] = None
         whole = slot.speech
         self._seen.add(*(action.body for action in slot.actions))
-        slot.speech = cut(speech, whole, parts, self._keep_reasoning, self._seen)
+        slot.speech = cut(
+            speech, whole, parts, self._style.grammar, self._keep_reasoning, self._seen
+        )
         slot.record = record_of(parts, parts.thinking or speech.reasoning, self._seen)
         slot.pinned = False
         if self._asker.asked:

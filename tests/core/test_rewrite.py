@@ -91,3 +91,19 @@ def test_a_reply_to_a_person_and_a_prefill_stay_whole():
     reply = [assistant(f"{MUSING}Shall I go on?"), user("Yes.")]
     messages = run(step("ls", "a.py"), reply, [assistant(f"{MUSING}My answer is")])
     assert send(messages).messages == messages
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("{musing}I edit.\n{edit}\ny.py\n```\n<<<<<<< SEARCH\nb = 1\nc = 2\n", "b = 1\nc = 2"),
+        ("It ends in >>>>>>> REPLACE. {musing}\nx.py\n<<<<<<< SEARCH\na = 1\n", "{musing}"),
+        ("```\n<<<<<<< SEARCH\na = 1\n=======\n>>>>>>> REPLACE\n```\n{musing}", "{musing}"),
+    ],
+    ids=["a second block cut off", "the closing mark in prose", "no file name"],
+)
+def test_a_malformed_edit_reads_the_same_afterwards(said, kept):
+    prompt, edit = TEXT_ACTIONS["search and replace"]
+    said = said.format(musing=MUSING, edit=edit)
+    messages = [{"role": "system", "content": prompt}, user("Go."), assistant(said), user("Ok.")]
+    assert kept.format(musing=MUSING) in send(messages, tools=None).messages[2]["content"]

@@ -6,9 +6,9 @@ _OPENING, _CLOSING = "<<<<<<< SEARCH", ">>>>>>> REPLACE"
 
 
 def _find(text: str) -> Span | None:
-    if _OPENING not in text or _CLOSING not in text:
-        return None
     start = text.find(_OPENING)
+    if start < 0 or text.find(_CLOSING, start) < 0:
+        return None
     for _ in range(3):  # aider looks this many lines up for the file name
         start = text.rfind("\n", 0, max(start - 1, 0)) + 1
         line = text[start : text.find("\n", start)].strip()
@@ -17,7 +17,8 @@ def _find(text: str) -> Span | None:
     if 0 <= (fence := text.find("```")) < start:
         start = text.rfind("\n", 0, fence) + 1
     last = text.rfind(_CLOSING) + len(_CLOSING)
-    fence = text.rfind("```", last)
+    # A last block that was cut off is still part of the action.
+    fence = -1 if _OPENING in text[last:] else text.rfind("```", last)
     return start, fence + 3 if fence >= 0 else len(text)
 
 
