@@ -16,7 +16,9 @@ MIN_ELABORATION = 80
 MAX_ELABORATION = 1200
 MAX_CONTEXT = 400
 
-STAYS_TEXT = re.compile(r"```.*?```|<summary>.*?</summary>|<function=.*", re.DOTALL)
+STAYS_TEXT = re.compile(
+    r"```.*?```|<summary>(?:(?!<summary>).)*?</summary>|<function=.*", re.DOTALL
+)
 NAME = re.compile(r"`[^`\n]+`|\b\w+(?:[./_]\w+)+|\b[a-z]+[A-Z]\w+")
 CUE = re.compile(r"\b([A-Za-z]+ [A-Za-z]+) ([a-z]{5,})\b(?![./_]\w)")
 

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 OPENING = "<tool_call>"
-BLOCK = re.compile(r"<tool_call>(.*?)</tool_call>", re.DOTALL)
+# An unclosed one matches too, or each would start another search to the end.
+BLOCK = re.compile(r"<tool_call>(.*?)(</tool_call>|\Z)", re.DOTALL)
 
 
 class _Call(BaseModel):
@@ -47,6 +48,8 @@ class CallSplitter:
         calls: list[dict[str, Any]] = []
 
         def take(block: re.Match[str]) -> str:
+            if not block[2]:
+                return block[0]
             try:
                 call = _Call.model_validate_json(block[1])
             except ValidationError:
