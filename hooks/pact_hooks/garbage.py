@@ -4,8 +4,8 @@ those are the messages of open requests: it would search them again and again, a
 import asyncio
 import gc
 
-PAUSE_SECONDS = 15  # each upstream call leaves a cycle in httpx, so a longer pause costs memory
-FULL_EVERY = 8  # collections
+PAUSE_SECONDS = 20  # each upstream call leaves a cycle in httpx, so a longer pause costs memory
+FULL_EVERY = 6  # collections
 MAX_NEW_OBJECTS = 1_000_000  # past this, Python still steps in
 
 
