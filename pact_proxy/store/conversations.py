@@ -1,5 +1,6 @@
 """Conversations: who owns each, its totals, its requests, and the limits on how much is kept."""
 
+import secrets
 import time
 from typing import NamedTuple
 
@@ -72,6 +73,8 @@ class Conversations:
     def __init__(self, store: Store, ttl: float, max_bytes: float) -> None:
         self._store, self._ttl, self._max_bytes = store, ttl, max_bytes
         self.transcripts = Transcripts(store, ttl)
+        # Replicas write in any order, so each has fields of its own, and readers take the newest.
+        self._writer = f":{secrets.token_hex(4)}"
 
     def first_branch(self, root: str, branch: str) -> str:
         """Runs that share an opening part at the first speech. The first keeps the root's id."""
@@ -98,7 +101,9 @@ class Conversations:
                     changes += draft.changes
                 else:
                     metrics.STORE_FAULTS.labels("too-large").inc()
-            fields = {"about": encode(about), **({"head": encode(sent.head)} if sent.head else {})}
+            fields = {f"about{self._writer}": encode(about)}
+            if sent.head:
+                fields[f"head{self._writer}"] = encode(sent.head)
             if is_aside and id in listed:
                 fields = {}
             listed[id] = _Listed(about.updated, size)
@@ -127,9 +132,12 @@ class Conversations:
         found = []
         tables = self._store.read_tables([f"conversation:{id}" for id in ids])
         for id, fields in zip(ids, tables, strict=True):
-            about = decode(About, fields.get("about"))
+            by_writer = decode_all(About, fields, "about").items()
+            newest_first = sorted(by_writer, key=lambda item: -item[1].updated)
+            about = newest_first[0][1] if newest_first else None
             if about and tenant in (None, about.tenant):
-                head = decode(str, fields.get("head")) or ""
+                heads = (decode(str, fields.get(f"head{writer}")) for writer, _ in newest_first)
+                head = next(filter(None, heads), "")
                 found.append(Conversation(id, about, decode_all(float, fields, "total:"), head))
         return found
 

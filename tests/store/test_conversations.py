@@ -113,3 +113,14 @@ def test_deleting_one_conversation_leaves_an_output_that_another_shares(store):
     assert conversations.transcripts.recall("us", reference("shared")) == "shared"
     conversations.delete("two", "us")
     assert conversations.transcripts.recall("us", reference("shared")) is None
+
+
+def test_the_newest_request_stands_though_another_replica_writes_an_older_one_later(store):
+    prompt, late = (Conversations(store, DAY, 1e6) for _ in range(2))
+    save(prompt, "id", transcript("a", "b"), "newer")
+    save(late, "id", transcript("a"), "older", age=1)
+
+    [found] = late.find(["id"], "us")
+
+    newer = late.requests("id")["newer"]
+    assert (found.head, found.about.updated) == (newer.head, newer.time)
