@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from itertools import chain
 
 from pact_proxy.core import lines, names, tokens
 from pact_proxy.core.actions import Action
@@ -22,7 +23,7 @@ class History:
         self.folded_calls: set[str] = set()
         self._can_recall = can_recall
         self._index = Index()
-        self._names_of: dict[int, tuple[str, ...]] = {}
+        self._names_of: dict[int, list[tuple[str, ...]]] = {}  # tuples spare the collector
         self._dependants: dict[Source, list[Output]] = {}
         self._orphans: list[Output] = []
         self._oldest_source = 0  # no pointer may name a turn before this one
@@ -51,7 +52,7 @@ class History:
 
     def remember_names(self, slot: Slot, text: str) -> None:
         found = names.mentioned(text)
-        self._names_of[slot.index] = (*self._names_of.get(slot.index, ()), *found)
+        self._names_of.setdefault(slot.index, []).append(tuple(found))
         self.known.update(found)
 
     def offer_action(self, slot: Slot, action: Action) -> None:
@@ -100,7 +101,7 @@ class History:
         """Take a turn out of the request. Call `stop_pointing_up_to` and `mend` afterwards."""
         for output in slot.outputs:
             self._retire(output)
-        for name in self._names_of.pop(slot.index, ()):
+        for name in chain.from_iterable(self._names_of.pop(slot.index, [])):
             self.known[name] -= 1
             if not self.known[name]:
                 del self.known[name]

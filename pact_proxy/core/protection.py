@@ -35,7 +35,7 @@ def is_protected(action: Action, output: str, policy: Policy) -> bool:
     command = action.subject.partition("\n")[0] if action.edits else action.subject
     if _INSTRUCTING_TOOL.search(action.tool or command.partition(" ")[0]):
         return True
-    if _RULES_FILE.search(command) or ("user" in output and _PERSON_SPOKE.search(output)):
+    if _RULES_FILE.search(command) or _PERSON_SPOKE.search(output):
         return True
     return any(fnmatchcase(action.tool, tool) for tool in policy.protect_tools) or any(
         fnmatchcase(word, path) or fnmatchcase(word, f"*/{path}")

@@ -19,9 +19,9 @@ class Seen:
     def __contains__(self, name: object) -> bool:
         if name not in self._names:
             self._searches += 1
+            is_due = self._searches % MAX_SEARCHES == 0
             texts, self._unlisted = self._unlisted, []
             for text in texts:
-                is_due = self._searches % MAX_SEARCHES == 0
                 if is_due or (name not in self._names and str(name) in text):
                     self._names |= names.mentioned(text)
                 else:
