@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pact_proxy.core.turns import Call
 
@@ -31,13 +32,14 @@ _SEARCH = re.compile(r"(?:grep|rg|find|ls|glob|search\w*+|find_file|tree|wc)\b",
 _SIDE_EFFECT = re.compile(r"(?<![2&])>|\b(?:rm|mv|cp|xargs|python3?|-delete|-exec)\b")
 
 
-class Action(NamedTuple):
+@dataclass(frozen=True)
+class Action:
     tool: str
     subject: str  # the command line, or the tool with the file that it works on
     signature: str  # equal for two calls that do the same thing
     body: str  # all the text that it holds
 
-    @property
+    @cached_property
     def label(self) -> str:
         first_line = self.subject.partition("\n")[0]
         if len(first_line) > MAX_LABEL:
@@ -46,15 +48,15 @@ class Action(NamedTuple):
             return first_line
         return f"{first_line[: MAX_LABEL // 3]}…{first_line[-2 * MAX_LABEL // 3 :]}"
 
-    @property
+    @cached_property
     def edits(self) -> bool:
         return bool(_EDIT.search(self.subject))
 
-    @property
+    @cached_property
     def views(self) -> bool:
         return not self.edits and bool(_VIEW.search(self.subject))
 
-    @property
+    @cached_property
     def only_reads(self) -> bool:
         looks = _VIEW.match(self.subject) or _SEARCH.match(self.subject)
         return bool(looks) and not self.edits and not _SIDE_EFFECT.search(self.subject)
@@ -83,7 +85,7 @@ def from_text(action: str) -> Action:
         return _from_arguments(name, dict(zip(pairs[::2], values, strict=True)))
     command = action.partition("\n")[2].rstrip("`") if action.startswith("`") else action
     command = command.removeprefix("<command>").removesuffix("</command>").strip()
-    return _from_arguments("", {"command": command})._replace(body=action)
+    return replace(_from_arguments("", {"command": command}), body=action)
 
 
 def _from_arguments(tool: str, arguments: dict[str, object]) -> Action:

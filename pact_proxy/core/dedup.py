@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from pact_proxy.core import pointers
-from pact_proxy.core.lines import Lines, is_error
+from pact_proxy.core.lines import Lines, errors_among
 from pact_proxy.core.pointers import Origin, Start
 
 RUN_LINES = 3
@@ -69,8 +69,9 @@ class Index:
         self, lines: Lines, origin: Origin, kept: set[str], needs_numbers: bool
     ) -> tuple[str, Source, list[Source]]:
         """The new text, the lines that are still in it, and the sources that it points to."""
+        staying = kept | errors_among(lines.shown)
         contents = [
-            None if shown in kept or is_error(shown) else content
+            None if shown in staying else content
             for shown, content in zip(lines.shown, lines.contents, strict=True)
         ]
         text = Text(origin, lines, contents, needs_numbers)

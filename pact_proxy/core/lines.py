@@ -12,8 +12,10 @@ _ERROR = re.compile(
     r"|Permission denied|Segmentation fault|panicked at|\b[1-9]\d{0,6} failed\b"
     r"|No replacement was performed"
 )
-_ERROR_HINT = re.compile(
-    r"rror|xception|RROR|FA[IT]|E  |fa[it]|panic|ERR!|Traceback|No |not f|enied|fault"
+# Every error holds one of these, and to look for them is much faster than the pattern.
+_ERROR_HINTS = (
+    *("rror", "Exception", "ERR", "FA", "E  ", "fatal", "failed", "panic", "Traceback"),
+    *("No ", "not found", "denied", "n fault"),
 )
 
 
@@ -51,8 +53,10 @@ def split(output: str) -> Lines:
     return Lines(shown, contents, numbers, padding_tokens if is_plain else None)
 
 
-def is_error(line: str) -> bool:
-    return bool(_ERROR_HINT.search(line) and _ERROR.search(line))
+def errors_among(rows: list[str]) -> set[str]:
+    text = "\n".join(rows)
+    suspects = {row for hint in _ERROR_HINTS if hint in text for row in rows if hint in row}
+    return set(filter(_ERROR.search, suspects))
 
 
 def _last_frame(row: str) -> str:

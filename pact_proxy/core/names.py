@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Container
 
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,200}+")
-_FILE = re.compile(
-    r"[\w-]\.(?:pyi?|[jt]sx?|json|md|rst|txt|toml|ya?ml|cfg|ini|html|css|sh|sql|csv|log|go|rs|[ch]"
-    r"|cc|[ch]pp|java|kt|rb|php|cs|swift|xml|vue)$"
+_EXTENSION = (
+    r"\.(?<=[\w-]\.)(?:pyi?|[jt]sx?|json|md|rst|txt|toml|ya?ml|cfg|ini|html|css|sh|sql|csv|log|go"
+    r"|rs|[ch]|cc|[ch]pp|java|kt|rb|php|cs|swift|xml|vue)"
 )
+_FILE = re.compile(rf"{_EXTENSION}$")
+_FILE_HINT = re.compile(rf"{_EXTENSION}\b")
 _WORD = re.compile(r"\w++")
+_ONLY_WORDS = bytes(code if _WORD.match(chr(code)) else ord(" ") for code in range(256))
 _CODE_LIKE = re.compile(r"[A-Za-z0-9]_|_[A-Za-z]|[a-z][A-Z]|[A-Za-z]\d")
 _KEYWORD = "def|class|function|func|fn|interface|struct|enum|type|trait"
 # The word boundary is checked last: a pattern that opens with letters is found twice as fast.
@@ -18,7 +21,15 @@ _DEFINITION = re.compile(rf"(?:{_OPENING})(\w{{3,60}})(?=[(:<]| [{{=])")
 _HASH = re.compile(r"(?:0x)?[0-9a-f]{12,}")
 
 
+def _words(text: str) -> list[str]:
+    if text.isascii():  # the same, several times as fast
+        return text.encode().translate(_ONLY_WORDS).decode().split()
+    return _WORD.findall(text)
+
+
 def paths_in(text: str) -> list[str]:
+    if not _FILE_HINT.search(text):
+        return []
     dotted = " ".join([piece for piece in text.split() if "." in piece])
     words = [word.rstrip(".") for word in _PATH.findall(dotted) if "." in word]
     return [word for word in words if _FILE.search(word) and not word.startswith("//")]
@@ -30,18 +41,17 @@ def path_key(path: str) -> str:
 
 def mentioned(text: str) -> set[str]:
     """Everything in `text` that a digest therefore need not repeat."""
-    pieces = " ".join(set(text.split()))  # no name spans a space, and code repeats most pieces
-    return {*_WORD.findall(pieces), *map(path_key, paths_in(pieces))}
+    return {*_words(text), *map(path_key, paths_in(text))}
 
 
 def worth_keeping(text: str, known: Container[str], room: int) -> list[str]:
     """The names that are new to the request, likeliest first, within `room` characters."""
     scores: Counter[str] = Counter()
     paths = paths_in(text)
-    in_paths = set(_WORD.findall(" ".join(paths)))
-    for word, times in Counter(_WORD.findall(text)).items():
-        if word.isdigit() or (word.isalpha() and word[1:].islower()):
-            continue  # most words, and never like code
+    in_paths = set(_words(" ".join(paths)))
+    # Most words are plain or are numbers, and so never like code.
+    unusual = [w for w in _words(text) if not (w[1:].islower() if w.isalpha() else w.isdigit())]
+    for word, times in Counter(unusual).items():
         if word in known or word in in_paths or not 3 <= len(word) <= 60:
             continue
         if _CODE_LIKE.search(word) and not word[0].isdigit() and not _HASH.fullmatch(word):

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from pact_proxy.core.actions import leaves
-from pact_proxy.core.lines import is_error
+from pact_proxy.core.lines import errors_among
 
 _EXIT_CODE = re.compile(
     r"(?:^<returncode>|\"(?:returncode|exit_code)\": ?|^(?:\[The command completed with e|"
@@ -55,7 +55,8 @@ def unwrapped(output: str) -> str:
 
 def telling_lines(rows: list[str], most: int) -> list[str]:
     """The first and last errors, then the test runner's verdict."""
-    errors = list(dict.fromkeys(row.strip() for row in rows if is_error(row)))
+    found = errors_among(rows)
+    errors = list(dict.fromkeys(row.strip() for row in rows if row in found))
     errors = [error for error in errors if not error.startswith("Traceback")]
     if len(errors) > most:
         errors = errors[: most // 2] + errors[-(most - most // 2) :]

@@ -17,9 +17,9 @@ _INSTRUCTING_TOOL = re.compile(
     re.IGNORECASE,
 )
 _PLAN_TOOL = re.compile(r"todo|update_plan|task_tracker|^plan$", re.IGNORECASE)
-_PERSON_SPOKE = re.compile(
-    r"The user (?:doesn't want|rejected|said|added a new task|sent|has answered)"
-    r"|[Ii]nterrupted by user"
+_PERSON_SPOKE = (  # apart, because a pattern that opens with fixed text is found much faster
+    re.compile(r"The user (?:doesn't want|rejected|said|added a new task|sent|has answered)"),
+    re.compile(r"nterrupted by user(?<=[Ii]nterrupted by user)"),
 )
 _INSTRUCTION_TAG = re.compile(
     r"<(system[-_]reminder|EXTRA_INFO|IMPORTANT|(?:user_)?instructions|user_message|feedback)>",
@@ -35,7 +35,7 @@ def is_protected(action: Action, output: str, policy: Policy) -> bool:
     command = action.subject.partition("\n")[0] if action.edits else action.subject
     if _INSTRUCTING_TOOL.search(action.tool or command.partition(" ")[0]):
         return True
-    if _RULES_FILE.search(command) or _PERSON_SPOKE.search(output):
+    if _RULES_FILE.search(command) or any(sign.search(output) for sign in _PERSON_SPOKE):
         return True
     return any(fnmatchcase(action.tool, tool) for tool in policy.protect_tools) or any(
         fnmatchcase(word, path) or fnmatchcase(word, f"*/{path}")

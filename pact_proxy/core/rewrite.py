@@ -1,12 +1,11 @@
 """Cuts a speech to its record plus its action."""
 
-from collections.abc import Container
 from typing import NamedTuple
 
 from pact_proxy.core import tokens
 from pact_proxy.core.grammars.base import Grammar
 from pact_proxy.core.protection import plan_in
-from pact_proxy.core.record import Parts, record_of, take_apart
+from pact_proxy.core.record import Parts, take_apart
 from pact_proxy.core.turns import Speech
 
 
@@ -22,12 +21,9 @@ def cut(
     parts: Parts,
     grammar: Grammar | None,
     keep_reasoning: bool,
-    known: Container[str],
+    record: str,
 ) -> Cut:
     """`whole` is the speech uncut, and comes back where cutting would not shrink it."""
-    signed = speech.signed_reasoning is not None
-    reasoning = "" if keep_reasoning or signed else parts.thinking or speech.reasoning
-    record = record_of(parts, reasoning, known)
     plan = plan_in(parts.prose)
     pieces = (
         parts.thinking if keep_reasoning else "",

@@ -144,10 +144,11 @@ class Walk:
             self._skipped["reasoning-kept"] = None
         whole = slot.speech
         self._seen.add(*(action.body for action in slot.actions))
-        slot.speech = cut(
-            speech, whole, parts, self._style.grammar, self._keep_reasoning, self._seen
-        )
-        slot.record = record_of(parts, parts.thinking or speech.reasoning, self._seen)
+        reasoning = parts.thinking or speech.reasoning
+        said = slot.record = record_of(parts, reasoning, self._seen)
+        if reasoning and (self._keep_reasoning or speech.signed_reasoning is not None):
+            said = record_of(parts, known=self._seen)  # the reasoning stays, so it is not quoted
+        slot.speech = cut(speech, whole, parts, self._style.grammar, self._keep_reasoning, said)
         slot.pinned = False
         if self._asker.asked:
             self._block_tokens += tokens.count(parts.block)

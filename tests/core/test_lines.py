@@ -15,3 +15,8 @@ def test_padding_takes_the_tokens_that_a_new_count_would_find(first, width, code
 
 def test_padding_is_not_counted_where_terminal_codes_go_too():
     assert lines.split("   1\t\x1b[31ma\n   2\tb").padding_tokens is None
+
+
+@given(st.lists(st.from_regex(lines._ERROR) | CODE, max_size=5))
+def test_the_quick_search_for_errors_misses_none(rows):
+    assert lines.errors_among(rows) == set(filter(lines._ERROR.search, rows))
