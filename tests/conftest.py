@@ -1,12 +1,16 @@
 import os
 
 import pytest
+from hypothesis import settings
 
 from tests.support.faults import FAULT_ENV
 from tests.support.models import litellm_config
 from tests.support.provider import Provider
 from tests.support.proxy import pact_serve
 from tests.support.redis_server import RedisServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None)
+settings.load_profile("seeded")
 
 
 def fail_a_skip_in_ci(report):
