@@ -51,7 +51,7 @@ class Index:
     def add(self, source: Source) -> None:
         # The garbage collector stops looking into a tuple of strings, but never into a list.
         source.contents, source.numbers = tuple(source.contents), tuple(source.numbers)
-        source.starts = {key: at for at, key in reversed(_keys(source.contents))}
+        source.starts = source.starts or _starts(_keys(source.contents))
         alone = (source,)  # shared, so that the usual key costs no object of its own
         for key in source.starts:
             older = self._sources.get(key)
@@ -81,7 +81,8 @@ class Index:
         sources: list[Source] = []
         last_seen: dict[Key, int] = {}
         done = 0
-        for at, key in _keys(contents):
+        keys = _keys(contents)
+        for at, key in keys:
             if at < done:
                 continue
             earlier, last_seen[key] = last_seen.get(key, -1), at
@@ -99,6 +100,8 @@ class Index:
                 sources += [best.source] if best.source else []
                 done = at + best.length
         rest = Source(origin, [*standing, *lines.contents[done:]], numbers + lines.numbers[done:])
+        if not done and not staying:
+            rest.starts = _starts(keys)  # the same lines, so the same keys
         return "\n".join(shown + lines.shown[done:]), rest, sources
 
     def _repeats_of_sources(self, text: Text, at: int, key: Key) -> Iterator[Repeat]:
@@ -120,6 +123,10 @@ def _keys(contents: Sequence[str | None]) -> list[tuple[int, Key]]:
         if (first := window[0])
         and (len(first) >= LONG_LINE or not (first.isspace() or None in window))
     ]
+
+
+def _starts(keys: list[tuple[int, Key]]) -> dict[Key, int]:
+    return {key: at for at, key in reversed(keys)}
 
 
 def _run_length(text: Text, at: int, source: Source, start: int) -> int:

@@ -26,8 +26,8 @@ def reference(output: str) -> str:
 
 def digest(output: Output, known: Container[str], can_recall: bool) -> str:
     action = output.action
-    rows = lines.split(unwrapped(output.original)).shown
-    text = "\n".join(rows)
+    text = _shown(output)
+    rows = text.split("\n")
     if can_recall:
         again = f'{RECALL_TOOL}("{reference(output.original)}") shows it'
     else:
@@ -44,6 +44,13 @@ def digest(output: Output, known: Container[str], can_recall: bool) -> str:
     if new := [name for name in names.worth_keeping(text, known, room) if name not in quoted]:
         body.append(f"Mentions: {names.listing(new)}")
     return "\n".join([head, *body, *output.instructions])
+
+
+def _shown(output: Output) -> str:
+    inner = unwrapped(output.original)
+    if output.shown and inner == output.original:
+        return output.shown
+    return "\n".join(lines.split(inner).shown)
 
 
 def _ending(output: Output, rows: list[str]) -> list[str]:

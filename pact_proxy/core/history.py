@@ -74,10 +74,12 @@ class History:
             text, source, output.points_to = self._index.deduplicate(
                 split, origin, kept, needs_numbers
             )
+        has_pointers = None in source.contents
+        output.shown = "\n".join(split.shown) if has_pointers else text
         for target in output.points_to:
             self._dependants.setdefault(target, []).append(output)
         if text.strip() and (text != output.original or output.source):
-            if split.padding_tokens is None or output.source or None in source.contents:
+            if split.padding_tokens is None or output.source or has_pointers:
                 size = tokens.count(text)
             else:  # most views lose only their padding, and counting is a turn's slowest step
                 size = output.size - split.padding_tokens
@@ -130,7 +132,7 @@ class History:
         return not all(source.in_request for source in output.points_to)
 
     def _retire(self, output: Output) -> None:
-        output.folded = True
+        output.folded, output.shown = True, ""
         self.folded_calls.add(output.action.signature)
         if output.source:
             self._withdraw(output.source)

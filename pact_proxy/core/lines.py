@@ -48,8 +48,9 @@ def split(output: str) -> Lines:
     shown, contents, padding_tokens = rows.copy(), rows, 0
     for at, match in enumerate(matches):
         if match and numbers[at] is not None:
-            shown[at], contents[at] = rows[at].lstrip(" "), rows[at][match.end() :]
-            padding_tokens += min(match.start(1), 2)  # the last space, and all before it
+            row, padding = rows[at], match.start(1)
+            shown[at], contents[at] = row[padding:], row[match.end() :]
+            padding_tokens += padding if padding < 2 else 2  # the last space, and all before it
     return Lines(shown, contents, numbers, padding_tokens if is_plain else None)
 
 

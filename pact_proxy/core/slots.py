@@ -22,6 +22,7 @@ class Output:
     protected: bool
     whole: bool = False  # never deduplicated
     folded: bool = False
+    shown: str = ""  # the original without padding or terminal codes, once that is known
     source: Source | None = None
     points_to: list[Source] = field(default_factory=list)
 
