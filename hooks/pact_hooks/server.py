@@ -32,6 +32,7 @@ _DEFAULTS = {
     "LITELLM_DONT_SHOW_FEEDBACK_BOX": "true",
 }
 _ABOUT_ITS_DATABASE = ("trusted_proxy_ranges is not set", "custom_auth is configured but")
+_MAY_LOG = ("callback", "alerting", "database", "custom_auth", "include")
 KEEP_ALIVE = 75  # seconds; longer than load balancers wait, so that they close first
 
 
@@ -40,6 +41,14 @@ def prepare_environment() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     gc.set_threshold(10_000)  # by default, collections take a fifth of the time to start
+
+
+def skip_unread_logs(config: Config) -> None:
+    """LiteLLM searches each request for images, to shorten them for its loggers. Most configs
+    name no logger. Call before LiteLLM is imported."""
+    text = yaml.safe_dump(config)
+    if not any(word in text for word in _MAY_LOG):
+        os.environ.setdefault("MAX_BASE64_LENGTH_FOR_LOGGING", "0")
 
 
 class Server(uvicorn.Server):

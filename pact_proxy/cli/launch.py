@@ -76,7 +76,7 @@ def prepare(
 ) -> Launch:
     # These load a web framework, which the other commands do not need.
     from pact_hooks import config as litellm_config
-    from pact_hooks.server import prepare_environment
+    from pact_hooks.server import prepare_environment, skip_unread_logs
 
     from pact_proxy.gateway.policies import configured_policies
 
@@ -93,11 +93,9 @@ def prepare(
         settings = read_settings()
         default, _ = configured_policies(settings)
         listener = _bind(host, port)
-        made = (
-            litellm_config.from_file(config)
-            if config
-            else litellm_config.from_models(models, api_base)
-        )
+        written = litellm_config.from_file(config) if config else {}
+        skip_unread_logs(written)
+        made = written or litellm_config.from_models(models, api_base)
         general = made.get("general_settings") or {}
         if general.get("master_key") in (None, "os.environ/LITELLM_MASTER_KEY"):
             given = os.environ.get("LITELLM_MASTER_KEY", "").strip()
