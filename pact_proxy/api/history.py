@@ -55,7 +55,7 @@ def show_conversation(id: Id, tenant: Tenant, storage: TheStorage) -> AsciiJson:
 @router.delete("/conversations/{id}")
 def delete_conversation(id: Id, tenant: Tenant, storage: TheStorage) -> dict[str, str]:
     storage.conversations.delete(id, _find(id, tenant, storage).about.tenant)
-    storage.store.free_expired()
+    storage.store.erase_removed()
     return {"deleted": id}
 
 

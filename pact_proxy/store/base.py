@@ -74,3 +74,6 @@ class Backend(Protocol):
         """All or none, as others see it."""
 
     def free_expired(self) -> None: ...
+
+    def erase_removed(self) -> None:
+        """Clear what was removed out of the files that we keep. It may take seconds."""

@@ -61,6 +61,9 @@ class Store:
     def free_expired(self) -> None:
         self._call(self._backend.free_expired)
 
+    def erase_removed(self) -> None:
+        self._call(self._backend.erase_removed)
+
     def _check_format(self) -> None:
         ours = Put("format", {"version": b"%d" % FORMAT_VERSION})
         # A full Redis refuses even a claim that would change nothing.

@@ -79,6 +79,9 @@ class RedisBackend:
     def free_expired(self) -> None:
         """Redis does so itself."""
 
+    def erase_removed(self) -> None:
+        """Redis does so when it rewrites its files, which is its operator's to ask for."""
+
 
 def _expire(pipe: Any, key: str, ttl: float | None) -> None:
     if ttl is not None:

@@ -71,6 +71,11 @@ class SqliteBackend:
             # The log would otherwise keep deleted text.
             self._db.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def erase_removed(self) -> None:
+        # `secure_delete` misses the copies that rows leave when they move between pages.
+        with self._connection():
+            self._db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _change(self, change: Change) -> None:
         if isinstance(change, Put):
             self._write(change, "UPDATE SET value = excluded.value")
