@@ -12,8 +12,8 @@ from pact_proxy import logs
 from pact_proxy.api.context import Host
 from pact_proxy.api.routes import mount
 from pact_proxy.core.policy import PolicyError
+from pact_proxy.core.vocabulary import vocabulary
 from pact_proxy.gateway.runtime import Runtime
-from pact_proxy.litellm_data import vocabulary
 from pact_proxy.settings import ConfigError, read_settings
 
 logs.send_to_stderr()

@@ -1,15 +1,15 @@
 """Token counts. They use OpenAI's o200k vocabulary, so for other models they are estimates."""
 
 from pact_proxy.core.turns import Speech
-from pact_proxy.litellm_data import vocabulary
+from pact_proxy.core.vocabulary import vocabulary
 
 MESSAGE_OVERHEAD = 4
 _CHUNK = 4096  # byte-pair encoding is slower than linear on one endless word
 
 
 def count(text: str) -> int:
-    encode = vocabulary().encode_ordinary
-    return sum(len(encode(text[at : at + _CHUNK])) for at in range(0, len(text), _CHUNK))
+    count_chunk = vocabulary().count
+    return sum(count_chunk(text[at : at + _CHUNK]) for at in range(0, len(text), _CHUNK))
 
 
 def count_fixed(speech: Speech) -> int:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from pact_proxy.litellm_data import vocabulary
 from tests.support.provider.exchange import Json
+from tests.support.reference_tokens import reference_count
 
 THINKING = ("thinking", "redacted_thinking")
 _UNREAD_FIELDS = {"type", "id", "call_id", "tool_call_id", "tool_use_id", "signature", "data"}
@@ -23,7 +23,7 @@ class Block(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def count(text: str) -> int:
-    return len(vocabulary().encode_ordinary(text))
+    return reference_count(text)
 
 
 def parts_of(content: Any) -> list[Any]:
