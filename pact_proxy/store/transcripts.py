@@ -4,6 +4,8 @@ A request is a chain of steps, each named by its content and all before it. So a
 only appends stores only its new turn, and one whose history was edited loses nothing.
 """
 
+import time
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -17,6 +19,7 @@ from pact_proxy.store.codec import decode, decode_all, encode
 from pact_proxy.store.guard import Store
 
 MAX_NAMES_HELD = 100_000
+RENEWAL_SHARE = 0.1  # of the retention period
 
 
 class Transcript(NamedTuple):
@@ -60,7 +63,6 @@ class Transcripts:
         """For one thread at a time."""
         head = f"tools:{fingerprint(transcript.tools)}"
         new = {} if head in stored else {head: encode(transcript.tools)}
-        changes: list[Change] = []
         for at, (turn_name, step_name) in enumerate(self._chain(conversation, transcript, head)):
             previous, head = head, step_name
             if head in stored:
@@ -70,12 +72,20 @@ class Transcripts:
             if turn_name not in stored:
                 new[turn_name] = encode(turn._replace(peers=""))
             for position, _ in form.entries:
-                found_by = reference(turn.entries[position].text)
-                if (field := f"output:{found_by}") not in stored:
+                field = f"output:{reference(turn.entries[position].text)}"
+                if field not in stored:
                     new[field] = encode((turn_name, position))
-                changes.append(Put(_outputs(tenant, found_by), {conversation: b"1"}, self._ttl))
-        size = sum(map(len, [*new, *new.values()]))
-        return Draft(head, new, [Put(f"text:{conversation}", new, self._ttl), *changes], size)
+        # Recall finds an output through a pointer, which must last as long as the text. To renew
+        # all with each request would be slow, so they live one period longer and are renewed once
+        # a period.
+        period, due = self._ttl * RENEWAL_SHARE, list(new)
+        if (renewal := f"renewed:{time.time() // period:.0f}") not in stored:
+            new[renewal] = b"1"
+            due += stored
+        changes: list[Change] = [Put(f"text:{conversation}", new, self._ttl)]
+        for table in _pointers_of(tenant, due):
+            changes.append(Put(table, {conversation: b"1"}, self._ttl + period))
+        return Draft(head, new, changes, sum(map(len, [*new, *new.values()])))
 
     def _chain(self, conversation: str, transcript: Transcript, head: str) -> list[tuple[str, str]]:
         """The names of each turn and of its step."""
@@ -119,13 +129,17 @@ class Transcripts:
 
     def removal(self, tenant: str, conversation: str) -> list[Change]:
         table = f"text:{conversation}"
-        fields = (name.partition(":") for name in self._store.field_names(table))
-        outputs = [_outputs(tenant, name) for kind, _, name in fields if kind == "output"]
-        return [Remove(table), *(Remove(output, [conversation]) for output in outputs)]
+        pointers = _pointers_of(tenant, self._store.field_names(table))
+        return [Remove(table), *(Remove(pointer, [conversation]) for pointer in pointers)]
 
 
 def _outputs(tenant: str, found_by: str) -> str:
     return f"output:{fingerprint(tenant, found_by)}"
+
+
+def _pointers_of(tenant: str, fields: Iterable[str]) -> list[str]:
+    parts = (field.partition(":") for field in fields)
+    return [_outputs(tenant, name) for kind, _, name in parts if kind == "output"]
 
 
 def _texts(form: Form) -> list[str]:

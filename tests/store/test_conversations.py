@@ -79,6 +79,22 @@ def test_text_that_the_store_lost_is_written_again_by_the_next_request(store):
     assert stored(conversations, "id") == transcript("a", "b")
 
 
+def test_recall_lasts_as_long_as_the_conversation_goes_on(store):
+    conversations = Conversations(store, 1, 1e6)
+    for turn in range(7):
+        time.sleep(0.2)
+        save(conversations, "id", transcript("early", *["later"] * turn))
+    assert conversations.transcripts.recall("us", reference("early")) == "early"
+
+
+def test_a_fold_writes_no_pointer_to_the_outputs_that_follow_it(store):
+    conversations, before = Conversations(store, DAY, 1e6), transcript("a", "b", "c")
+    save(conversations, "id", before)
+    forms = [UNCHANGED, Form(entries=((0, "[Shorter]"),)), *before.forms[2:]]
+    changes = conversations.changes_for([("id", arrival(before._replace(forms=forms)))])
+    assert not [change for change in changes if change.table.startswith("output:")]
+
+
 def test_a_sweep_deletes_what_has_expired(store):
     conversations = Conversations(store, DAY, 1e6)
     save(conversations, "old", transcript("old text"), age=2 * DAY)
