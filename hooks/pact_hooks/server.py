@@ -18,6 +18,7 @@ import yaml
 
 from pact_hooks.config import Config, with_hook
 from pact_hooks.garbage import collect_by_the_clock
+from pact_hooks.heap import share_one_heap
 from pact_proxy.api.limits import Limits
 
 # Without these, LiteLLM downloads tables as it starts, and reads any `.env` that it finds.
@@ -41,6 +42,7 @@ def prepare_environment() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     gc.set_threshold(10_000)  # by default, collections take a fifth of the time to start
+    share_one_heap()
 
 
 def skip_unread_logs(config: Config) -> None:

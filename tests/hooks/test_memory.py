@@ -1,7 +1,10 @@
 """What keeps a busy proxy's memory flat. Each runs in a process of its own, as they tune it."""
 
+import platform
 import subprocess
 import sys
+
+import pytest
 
 from tests.support.process import clean_environment
 
@@ -43,10 +46,22 @@ async def main():
 asyncio.run(main())
 """
 
+THREAD_ALLOCATES = """
+import ctypes, os, threading
+from pact_hooks.server import prepare_environment
+prepare_environment()
 
-def outcome_of(script):
+thread = threading.Thread(target=bytearray, args=[10_000])
+thread.start()
+thread.join()
+os.dup2(1, 2)
+ctypes.CDLL(None).malloc_stats()
+"""
+
+
+def outcome_of(script, **env):
     command = [sys.executable, "-c", script]
-    return subprocess.check_output(command, env=clean_environment(), text=True).strip()
+    return subprocess.check_output(command, env=clean_environment() | env, text=True).strip()
 
 
 def test_a_request_is_freed_as_it_ends_without_a_collection():
@@ -55,3 +70,9 @@ def test_a_request_is_freed_as_it_ends_without_a_collection():
 
 def test_old_cycles_are_collected_by_the_clock():
     assert outcome_of(CYCLES_GO) == "freed"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has a heap a thread")
+@pytest.mark.parametrize(("env", "heaps"), [({}, 1), ({"MALLOC_ARENA_MAX": "8"}, 2)])
+def test_threads_share_one_heap_unless_the_operator_asks_for_more(env, heaps):
+    assert outcome_of(THREAD_ALLOCATES, **env).count("Arena ") == heaps
