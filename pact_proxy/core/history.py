@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import Counter
-from itertools import chain
 
 from pact_proxy.core import lines, names, tokens
 from pact_proxy.core.actions import Action
@@ -23,7 +22,7 @@ class History:
         self.folded_calls: set[str] = set()
         self._can_recall = can_recall
         self._index = Index()
-        self._names_of: dict[int, list[tuple[str, ...]]] = {}  # tuples spare the collector
+        self._names_of: dict[int, list[str]] = {}  # joined, as a string for each is large
         self._dependants: dict[Source, list[Output]] = {}
         self._orphans: list[Output] = []
         self._oldest_source = 0  # no pointer may name a turn before this one
@@ -52,7 +51,7 @@ class History:
 
     def remember_names(self, slot: Slot, text: str) -> None:
         found = names.mentioned(text)
-        self._names_of.setdefault(slot.index, []).append(tuple(found))
+        self._names_of.setdefault(slot.index, []).append(" ".join(found))
         self.known.update(found)
 
     def offer_action(self, slot: Slot, action: Action) -> None:
@@ -103,7 +102,7 @@ class History:
         """Take a turn out of the request. Call `stop_pointing_up_to` and `mend` afterwards."""
         for output in slot.outputs:
             self._retire(output)
-        for name in chain.from_iterable(self._names_of.pop(slot.index, [])):
+        for name in " ".join(self._names_of.pop(slot.index, [])).split():
             self.known[name] -= 1
             if not self.known[name]:
                 del self.known[name]

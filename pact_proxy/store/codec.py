@@ -10,11 +10,12 @@ from pydantic import TypeAdapter
 from pact_proxy import metrics
 
 T = TypeVar("T")
+_COMPACT = json.JSONEncoder(separators=(",", ":"))
 
 
 def encode(value: object) -> bytes:
     """A named tuple is stored as a list, so its fields may only ever be added to, at the end."""
-    return json.dumps(value, separators=(",", ":")).encode()
+    return _COMPACT.encode(value).encode()
 
 
 def decode(kind: type[T], stored: bytes | None) -> T | None:
