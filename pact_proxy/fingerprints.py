@@ -2,12 +2,13 @@
 
 import hashlib
 
+from pact_proxy.core.hashing import hex_digest
 from pact_proxy.core.turns import Speech, Turn
 
 
 def fingerprint(*parts: str) -> str:
     framed = "".join([f"{len(part)}:{part}" for part in parts])
-    return hashlib.sha256(framed.encode(errors="surrogatepass")).hexdigest()[:24]
+    return hex_digest(hashlib.sha256(), framed)[:24]
 
 
 def speech_fingerprint(speech: Speech) -> str:

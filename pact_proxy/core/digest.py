@@ -5,6 +5,7 @@ import re
 from collections.abc import Container
 
 from pact_proxy.core import lines, names
+from pact_proxy.core.hashing import hex_digest
 from pact_proxy.core.outcome import last_line, telling_lines, unwrapped
 from pact_proxy.core.slots import Output
 
@@ -21,7 +22,7 @@ _HIT = re.compile(r"^(\d{1,9}):", re.MULTILINE)
 
 def reference(output: str) -> str:
     """The id under which the store finds an original."""
-    return hashlib.blake2b(output.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+    return hex_digest(hashlib.blake2b(digest_size=6), output)
 
 
 def digest(output: Output, known: Container[str], can_recall: bool) -> str:

@@ -23,6 +23,8 @@ class RedisBackend:
             socket_connect_timeout=TIMEOUT,
             retry=Retry(NoBackoff(), 0),  # a second try could add an amount twice
         )
+        pool = self._client.connection_pool  # the URL has chosen its kind of connection
+        pool.connection_class = _sending_at_once(pool.connection_class)
 
     def read(self, table: str, fields: Sequence[str] | None = None) -> dict[str, bytes]:
         if fields is None:
@@ -81,6 +83,15 @@ class RedisBackend:
 
     def erase_removed(self) -> None:
         """Redis does so when it rewrites its files, which is its operator's to ask for."""
+
+
+def _sending_at_once(connection: Any) -> Any:
+    """redis-py sends a batch in pieces of 6 KB, and waits for the GIL after each."""
+
+    def pack_commands(self: object, commands: object) -> list[bytes]:
+        return [b"".join(connection.pack_commands(self, commands))]
+
+    return type(connection.__name__, (connection,), {"pack_commands": pack_commands})
 
 
 def _expire(pipe: Any, key: str, ttl: float | None) -> None:
