@@ -118,6 +118,8 @@ class Exchange:
         in_channel = bool(self._membership)
         plan = self.runtime.compactor.plan(request, policy, profile, tenant, in_channel, hurried)
         compaction = self.compaction = plan.compaction
+        if not any(heard):  # equal turns that the memo holds anyway, so ours can go now
+            self.request = request._replace(turns=compaction.turns)
         self._skipped += compaction.skipped
         sizes = compaction.sizes
         if policy.mode == "compact":
