@@ -8,10 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from pact_hooks.server import KEEP_ALIVE
 
 from benchmarks.workload import MODEL
 from tests.support.process import ServerProcess, clean_environment, free_port
-from tests.support.proxy import Proxy, pact_serve, stock_litellm
+from tests.support.proxy import Config, Proxy, pact_serve, stock_litellm
 from tests.support.redis_server import RedisServer
 
 
@@ -27,8 +28,9 @@ class Upstream(ServerProcess):
 
 
 @contextmanager
-def both_proxies(redis: bool = False) -> Iterator[tuple[Proxy, Proxy]]:
-    """Ours, with its default policy and its store on, and then LiteLLM's."""
+def both_proxies(redis: bool = False, control: bool = False) -> Iterator[tuple[Proxy, Proxy]]:
+    """Ours, with its default policy and its store on, and then LiteLLM's. In a control run both
+    are LiteLLM's, so that any difference is noise."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         upstream = stack.enter_context(Upstream(folder / "upstream"))
@@ -42,11 +44,28 @@ def both_proxies(redis: bool = False) -> Iterator[tuple[Proxy, Proxy]]:
             "model_list": [{"model_name": MODEL, "litellm_params": params}],
             "router_settings": {"num_retries": 0},
         }
-        ours = pact_serve(folder / "pact", config, env=env)
-        stock = stock_litellm(folder / "stock", config, hook=False)
+        if control:
+            ours = _stock(folder / "control", config)
+        else:
+            ours = pact_serve(folder / "pact", config, env=env)
+        stock = _stock(folder / "stock", config)
         for proxy in (ours, stock):
             stack.callback(proxy.start().stop)
         yield ours.wait(), stock.wait()
+
+
+def _stock(folder: Path, config: Config) -> Proxy:
+    # Its own 5 seconds would run out during pauses, and it would drop connections that are in use.
+    return stock_litellm(folder, config, "--keepalive_timeout", str(KEEP_ALIVE), hook=False)
+
+
+@contextmanager
+def paused(*proxies: Proxy) -> Iterator[None]:
+    with ExitStack() as stack:
+        for proxy in proxies:
+            proxy.freeze()
+            stack.callback(proxy.thaw)
+        yield
 
 
 def cpu_seconds(proxy: Proxy) -> float:

@@ -1,11 +1,11 @@
 """Many conversations at once through both proxies, which take the same requests in rounds.
 
-python -m benchmarks.load [--conversations 200] [--requests 10000] [--redis]
+python -m benchmarks.load [--conversations 200] [--requests 10000] [--redis] [--control]
 """
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -15,12 +15,13 @@ import orjson
 import psutil
 
 from benchmarks import workload
-from benchmarks.arms import both_proxies, cpu_seconds, resident_megabytes
+from benchmarks.arms import both_proxies, cpu_seconds, paused, resident_megabytes
 from benchmarks.report import Report
 from tests.support.proxy import Proxy
 
 TURNS = 50  # of a conversation, which then has about 45,000 tokens
 ROUNDS = 10
+SWITCH_SECONDS = 0.5  # well under the store's time-out, which runs on during a pause
 FLAT = 1.05  # memory at the end, over memory halfway
 
 
@@ -43,17 +44,23 @@ class Arm:
         self.memory: list[float] = []
         self.cpu_at_start = cpu_seconds(proxy)
 
-    async def run_round(self, bodies_by_agent: list[list[bytes]]) -> None:
+    async def send(self, bodies_by_agent: list[list[bytes]]) -> None:
         headers = {"authorization": f"Bearer {self.proxy.key}", "content-type": "application/json"}
         connector = aiohttp.TCPConnector(limit=0)
-        start = time.monotonic()
         async with aiohttp.ClientSession(self.proxy.url, headers=headers, connector=connector) as s:
             await asyncio.gather(*(self._converse(s, bodies) for bodies in bodies_by_agent))
-        # Logs and writes that are still queued count against this arm, not against the next.
-        while await self._busy():
-            pass
-        self.seconds.append(time.monotonic() - start)
-        self.memory.append(resident_megabytes(self.proxy))
+
+    async def work_on(self, sending: asyncio.Task[None], seconds: float) -> bool:
+        """Whether the round is over, after at most `seconds` more of it."""
+        start = time.monotonic()
+        finished, _ = await asyncio.wait([sending], timeout=seconds)
+        if finished:
+            sending.result()
+            while await self._busy():  # logs and writes that are still queued count too
+                pass
+            self.memory.append(resident_megabytes(self.proxy))
+        self.seconds[-1] += time.monotonic() - start
+        return bool(finished)
 
     async def _converse(self, session: aiohttp.ClientSession, bodies: list[bytes]) -> None:
         for body in bodies:
@@ -72,27 +79,52 @@ class Arm:
         return cpu_seconds(self.proxy) - before > 0.03
 
 
+async def run_round(arms: list[Arm], bodies_by_agent: list[list[bytes]], seconds: float) -> None:
+    """One proxy runs at a time, with its requests open throughout. A shared machine's speed
+    changes within seconds, and only quick switching gives both the same machine."""
+    sending: dict[Arm, asyncio.Task[None]] = {}
+    waiting = deque(arms)
+    while waiting:
+        arm = waiting.popleft()
+        with paused(*(other.proxy for other in arms if other is not arm)):
+            if arm not in sending:  # no sooner: requests that pile up at a paused proxy slow it
+                arm.seconds.append(0)
+                sending[arm] = asyncio.create_task(arm.send(bodies_by_agent))
+            if not await arm.work_on(sending[arm], seconds):
+                waiting.append(arm)
+
+
 @click.command()
 @click.option("--conversations", type=click.IntRange(1), default=200, show_default=True)
 @click.option("--requests", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--redis", is_flag=True, help="Store in Redis instead of SQLite.")
-def main(conversations: int, requests: int, redis: bool) -> None:
+@click.option("--control", is_flag=True, help="Compare stock with itself, to see the noise.")
+@click.option(
+    "--switch-every",
+    type=click.FloatRange(0.1),
+    default=SWITCH_SECONDS,
+    show_default=True,
+    help="Seconds for which one proxy runs while the other is paused.",
+)
+def main(
+    conversations: int, requests: int, redis: bool, control: bool, switch_every: float
+) -> None:
     agents = [agent(number) for number in range(conversations)]
     each = max(1, requests // (conversations * ROUNDS))
     total, report = each * conversations * ROUNDS, Report()
-    with both_proxies(redis) as proxies:
+    with both_proxies(redis, control) as proxies:
         ours, stock = map(Arm, proxies)
         for done in range(ROUNDS):
             bodies = [list(islice(requests_of, each)) for requests_of in agents]
-            for arm in (ours, stock) if done % 2 else (stock, ours):
-                asyncio.run(arm.run_round(bodies))
+            order = [ours, stock] if done % 2 else [stock, ours]
+            asyncio.run(run_round(order, bodies, switch_every))
             sizes = f"{ours.memory[-1]:.0f} MB, stock {stock.memory[-1]:.0f} MB"
-            print(
-                f"       round {done + 1}: {sizes}, load {psutil.getloadavg()[0]:.1f}", flush=True
-            )
+            times = f"{ours.seconds[-1]:.1f} s, stock {stock.seconds[-1]:.1f} s"
+            load = psutil.getloadavg()[0]
+            print(f"       round {done + 1}: {times}; {sizes}; load {load:.1f}", flush=True)
         cpu = [(cpu_seconds(a.proxy) - a.cpu_at_start) * 1000 / total for a in (ours, stock)]
     errors = f"{dict(ours.errors) or 0}, stock {dict(stock.errors) or 0}"
-    report.check(f"errors in {total} requests", errors, "none", not ours.errors)
+    report.check(f"errors in {total} requests", errors, "none", not ours.errors + stock.errors)
     rates = [total / sum(arm.seconds) for arm in (ours, stock)]
     report.at_least("throughput", rates[0], rates[1], "a second", 0.9)
     # In the first round we meet every conversation midway, and walk all of its history.
