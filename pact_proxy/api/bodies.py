@@ -126,6 +126,8 @@ def _parsed(body: bytes) -> object:
 
 
 def _holds_too_much(text: bytes) -> bool:
+    if len(text) <= MAX_CONTAINERS:
+        return False
     containers = text.count(b"{") + text.count(b"[")
     return containers > MAX_CONTAINERS or containers + text.count(b",") > MAX_VALUES
 

@@ -23,7 +23,7 @@ KEEP_ALIVE = 75  # seconds; longer than load balancers wait, so that they close 
 
 class Server(uvicorn.Server):
     def __init__(self, config: Config, drain_seconds: int, on_ready: Callable[[], object]) -> None:
-        self._litellm_config, self._on_ready = with_hook(config), on_ready
+        self._users_config, self._on_ready = config, on_ready
         import litellm
         from litellm.proxy.proxy_server import app
 
@@ -44,12 +44,12 @@ class Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         path = Path(self._folder.name) / "litellm.yaml"
-        path.write_text(yaml.safe_dump(self._litellm_config), encoding="utf-8")
+        path.write_text(yaml.safe_dump(with_hook(self._users_config)), encoding="utf-8")
         os.environ["CONFIG_FILE_PATH"] = str(path)
         with redirect_stdout(io.StringIO()):  # LiteLLM's own greeting
             await super().startup(sockets)
         if self.started:
-            speed.once_started()
+            speed.once_started(self._users_config)
             self._on_ready()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

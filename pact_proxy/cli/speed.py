@@ -8,12 +8,13 @@ import ctypes
 import gc
 import os
 import platform
+from contextlib import suppress
 
 import yaml
 
 from pact_proxy.cli.config import Config
 
-TRICKS = {"less-gc", "timed-gc", "one-heap", "no-image-search"}
+TRICKS = {"less-gc", "timed-gc", "one-heap", "no-image-search", "no-idle-limiter"}
 
 PAUSE_SECONDS = 20  # each upstream call leaves a cycle in httpx, so a longer pause costs memory
 FULL_EVERY = 6  # collections
@@ -21,6 +22,8 @@ MAX_NEW_OBJECTS = 1_000_000  # past this, Python still steps in
 
 _M_ARENA_MAX = -8  # from malloc.h
 _MAY_LOG = ("callback", "alerting", "database", "custom_auth", "include")
+# Whatever can give LiteLLM's own rate limiter work: a limit, or keys and settings from elsewhere.
+_MAY_LIMIT = (*_MAY_LOG, "limit", "rpm", "tpm", "tpd", "parallel", "ptu", "priority", "auth", "mcp")
 
 
 def before_litellm(config: Config) -> None:
@@ -33,8 +36,10 @@ def before_litellm(config: Config) -> None:
         _skip_image_search(config)
 
 
-def once_started() -> None:
-    """Call in the server's loop."""
+def once_started(config: Config) -> None:
+    """Call in the server's loop, with the config as the user wrote it."""
+    if "no-idle-limiter" in TRICKS and not _mentions(config, _MAY_LIMIT):
+        _drop_limiter()
     if "less-gc" in TRICKS:
         gc.freeze()  # or a full collection walks all of LiteLLM, with every request held up
     if "timed-gc" in TRICKS:
@@ -62,6 +67,21 @@ def _share_one_heap() -> None:
 
 def _skip_image_search(config: Config) -> None:
     """LiteLLM searches each request for images to shorten for its loggers, even with no logger."""
-    text = yaml.safe_dump(config)
-    if not any(word in text for word in _MAY_LOG):
+    if not _mentions(config, _MAY_LOG):
         os.environ.setdefault("MAX_BASE64_LENGTH_FOR_LOGGING", "0")
+
+
+def _drop_limiter() -> None:
+    """LiteLLM's rate limiter takes a twelfth of a request's time even with no limit to keep.
+    The limits of the keys that we issue are kept at our own door."""
+    import litellm
+
+    for callback in list(litellm.callbacks):
+        if any(kind.__name__.startswith("ParallelRequestLimiter") for kind in type(callback).mro()):
+            with suppress(AttributeError):  # a release that renames it only loses the saving
+                litellm.logging_callback_manager.remove_callback_from_all_lists(callback)
+
+
+def _mentions(config: Config, words: tuple[str, ...]) -> bool:
+    text = yaml.safe_dump(config)
+    return any(word in text for word in words)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 _ERROR = re.compile(
@@ -35,7 +36,7 @@ class Lines(NamedTuple):
     @property
     def body(self) -> list[int]:
         """The lines that the tool itself printed."""
-        return [at for at in range(len(self.shown)) if at not in self.frame]
+        return list(filterfalse(self.frame.__contains__, range(len(self.shown))))
 
     def text_of(self, rows: Sequence[str]) -> str:
         """The entry's text with `rows` in place of its lines."""

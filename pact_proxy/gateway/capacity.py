@@ -26,8 +26,11 @@ def is_too_large(request: Request) -> bool:
     texts += (call.arguments for reply in replies for call in reply.calls)
     prose = [text for reply in replies for text in (reply.text, reply.reasoning)]
     texts += prose
-    if sum(map(len, texts)) > MAX_CHARACTERS:
+    characters = sum(map(len, texts))
+    if characters > MAX_CHARACTERS:
         return True
+    if characters + len(texts) <= MAX_LINES:  # so the usual request is not searched
+        return False
     every, said = "".join(texts), "\n".join(prose)
     lines = (
         every.count("\n")
