@@ -47,6 +47,7 @@ class Meaning(NamedTuple):
     numbering: str = ""  # what the tool is known to put between a line's number and its text
     colours: bool = False  # the program is known to colour and redraw its own output
     words: tuple[str, ...] = ()  # any of which may be a path or a URL
+    may_relay: bool = False  # nothing is known of the tool, so its result may be someone's words
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 _ERROR = re.compile(
     r"^\s*+(?:[\w.]{0,80}(?:Error|Exception)(?::|$)|E {2,}|(?:FAILED|FAIL|ERRORS?|FATAL)\b"
-    r"|(?:fatal|panic|error)[:\[]|--- FAIL|npm ERR!|npm error|not ok \d|Traceback \(most|[✗✕❌●])"
+    r"|(?:fatal|panic|error)[:\[]|--- FAIL|npm ERR!|npm error|not ok \d|Traceback \(most|[✗✕✖❌●]"
+    r"|E: |CONFLICT \(|! \[(?:remote )?rejected|Killed$|ld: |Unhandled |HTTP/[\d.]++ [45]\d\d)"
     r"|: (?:fatal )?error\b|[ \[](?:FAILED|FAIL|ERROR|FATAL)\b|No such file or directory"
     r"|command not found|[Pp]ermission denied|Segmentation fault|panicked at"
     r"|\b[1-9]\d{0,6} failed\b|\b[Ff]ailed(?: to |:)|\b[Ee]rror: |\btimed out\b"
+    r"|: \*\*\* |\(core dumped\)|Access is denied|patch does not apply"
 )
 # Every error holds one of these, and to look for them is much faster than the pattern.
 _ERROR_HINTS = (
     *("rror", "Exception", "ERR", "FA", "E  ", "fatal", "ailed", "panic", "Traceback"),
-    *("No such", "not ", "denied", "n fault", "timed out", *"✗✕❌●"),
+    *("No such", "not ", "denied", "n fault", "timed out", *"✗✕✖❌●"),
+    *("E: ", "CONFLICT", "rejected", "Killed", "ld: ", "Unhandled", "HTTP/", "*** ", "dumped"),
 )
 VERDICT = re.compile(
     r"\b\d{1,7} (?:passed|failed|passing|failing)\b|^(?:OK|FAILED|PASS|FAIL)(?:$| \()|^Ran \d"

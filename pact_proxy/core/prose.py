@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from pact_proxy.core import names
 
 MAX_COINING = 160  # characters of a sentence that is kept for a name alone
+ENGLISH_EVERY = 200  # characters of English prose in which one of its commonest words is found
 RECENT = 200  # passages that are searched for one
 
 _SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?])(?<!e\.g\.)(?<!i\.e\.)\s++(?![a-z])|(?<=[。！？])")  # noqa: RUF001
@@ -18,16 +19,21 @@ _CONCLUSION = re.compile(
     r"|(?:bug|issue|problem|reason|fix|solution) (?:here )?(?:is|was|lies)|found (?:it|the|that)"
     r"|(?:fails?|failed|failing|happens|occurs|breaks|broken|wrong) because|confirmed that"
     r"|ruled? out|is not the (?:cause|problem|issue)|conclu(?:de|sion)|finding:"
+    r"|(?:comes?|came|stems?) from|is due to|key insight|I see the (?:bug|issue|problem):"
+    r"|(?:fails?|crashes|drops|breaks|hangs|loses)\b[^.\n]{0,60} (?:whenever|only (?:when|if))"
     # decisions
-    r"|decided|decision|I (?:chose|choose)|(?:I|we)(?:'ll| will) (?:use|keep|go with|stick|leave)"
+    r"|decided|decision|I (?:chose|choose)|(?:I'm|I am|we're) choosing|opt(?:ed|ing) for"
+    r"|(?:I|we)(?:'ll| will) (?:use|keep|go with|stick|leave)"
     r"|going with|(?:I|we) (?:won't|will not)"
     # constraints
     r"|must(?:n't)?|never|do not|don't (?:touch|change|edit|modify|remove|delete|run|use)"
     r"|(?:I|we) (?:cannot|can't|should not|shouldn't)|ha(?:s|ve) to (?:stay|remain)|not allowed"
-    r"|(?:should|needs? to) (?:stay|remain)|constraint|remember|important:|note:|note to self)"
+    r"|(?:should|needs? to) (?:stay|remain)|constraint|remember|important:|note:|note to self"
+    r"|(?:I|we) (?:should|will|need to) avoid|(?:tests?|task|spec|user) requires?)"
     r"(?!\w)",
     re.IGNORECASE,
 )
+_ENGLISH = re.compile(r"\b(?:the|and|that|this|with|let|will|should|need|now|it|not|are)\b", re.I)
 _REFERS_BACK = re.compile(r"(?:That|This (?:is|means|explains|causes)|It|They|Both|Therefore)\b")
 
 
@@ -51,6 +57,11 @@ def is_conclusion(passage: str) -> bool:
     return bool(_CONCLUSION.search(passage.partition("```")[0]))
 
 
+def is_english(prose: str) -> bool:
+    words = " ".join(prose.split("```")[::2])
+    return len(_ENGLISH.findall(words)) >= len(words) // ENGLISH_EVERY
+
+
 def is_plan(passage: str) -> bool:
     first, *rest = rows = passage.split("\n")
     if sum(bool(_CHECKBOX.match(row)) for row in rows) >= 2:
@@ -60,6 +71,8 @@ def is_plan(passage: str) -> bool:
 
 def worth_keeping(prose: str, known: Container[str], has_block: bool) -> str:
     """Conclusions and plans. With no block, also the last sentence and one that coins a name."""
+    if not has_block and not is_english(prose):
+        return prose  # we could not tell a finding in it
     found = passages(prose)
     kept = {at for at, passage in enumerate(found) if is_conclusion(passage) or is_plan(passage)}
     kept |= {at - 1 for at in kept if at and _REFERS_BACK.match(found[at])}

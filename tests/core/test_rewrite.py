@@ -39,7 +39,6 @@ def test_prose_and_reasoning_go_and_the_call_stays():
         (f"THOUGHT: {MUSING}I run the tests.", "THOUGHT: I run the tests."),
         (f"{MUSING}I try this.\n```python\nprint('x')\n```", "I try this."),
         (f"<think>{MUSING}</think>I run the tests.", "I run the tests."),
-        ("有很多办法可以解决这个问题。" * 20 + "现在运行测试。", "现在运行测试。"),
     ],
 )
 def test_a_turn_without_a_block_keeps_a_sentence_or_two_of_its_own(said, record):

@@ -6,7 +6,7 @@ import re
 from pact_proxy.core.agents import javascript, shell
 from pact_proxy.core.agents.arguments import Arguments, files_in, normal, short_strings, text_in
 from pact_proxy.core.agents.catalogue import Catalogue
-from pact_proxy.core.agents.generic import tool_like
+from pact_proxy.core.agents.generic import may_relay, tool_like
 from pact_proxy.core.agents.grammars.base import Grammar
 from pact_proxy.core.agents.meanings import combined
 from pact_proxy.core.agents.paths import kind_of
@@ -71,7 +71,8 @@ def _action(name: str, arguments: Arguments, body: str, catalogue: Catalogue) ->
 def _meaning(
     name: str, arguments: Arguments, catalogue: Catalogue, nested: bool = False
 ) -> Meaning:
-    tool = catalogue.tool(name, arguments) or tool_like(name, arguments)
+    listed = catalogue.tool(name, arguments)
+    tool = listed or tool_like(name, arguments)
     if tool.by:
         tool = tool.cases.get(str(arguments.get(tool.by)), tool)
     if tool.javascript and not nested:
@@ -84,7 +85,8 @@ def _meaning(
         if any(arguments.get(key) in (True, "true") for key in ("is_input", "run_in_background")):
             does = Meaning(words=does.words)
         return does._replace(words=does.words + folders)
-    return _of_tool(tool, arguments)
+    is_stranger = not listed and tool == Tool()
+    return _of_tool(tool, arguments)._replace(may_relay=is_stranger and may_relay(name, arguments))
 
 
 def _of_shell(name: str, command: object, key: str) -> Meaning:

@@ -15,12 +15,16 @@ def _words(text: str) -> set[str]:
 _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]++(?![a-z])")
 _SPEAKERS: list[tuple[Speaker, str]] = [
     ("person", "ask question questions clarify clarification elicit human confirm confirmation"),
-    ("person", "approval feedback respond completion finish operator"),
+    ("person", "approval feedback respond completion finish operator escalate interactive hitl"),
     ("subagent", "agent agents subagent subagents subtask delegate dispatch spawn handoff"),
-    ("subagent", "oracle worker researcher expert consult"),
+    ("subagent", "oracle worker researcher expert consult specialist reviewer investigator"),
     ("harness", "skill skills rule rules instructions guidelines playbook microagent submit"),
 ]
 _PERSON_VERBS = {"input", "prompt", "message", "notify", "request", "wait", "tell", "query"}
+_PERSON_VERBS |= {"choice", "decision", "reply", "answer", "response"}
+_TASK_WORDS = _words("task tasks new run start output result results get wait await")
+_BRIEFS = ("prompt", "objective", "goal")  # only a model or a person answers one
+_PAGES = _words("browser page web search fetch crawl scrape navigate snapshot docs")
 _SPEAKER_ARGUMENTS: dict[str, Speaker] = {
     "question": "person",
     "questions": "person",
@@ -47,7 +51,7 @@ _SHELL_KEYS = ("command", "cmd", "commands", "CommandLine", "command_line", "scr
 
 
 def tool_like(name: str, arguments: Arguments) -> Tool:
-    ordered = [word.lower() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
+    ordered = _words_of(name)
     words = set(ordered)
     if speaker := _speaker(words, arguments):
         return Tool(speaker=speaker)
@@ -62,6 +66,8 @@ def tool_like(name: str, arguments: Arguments) -> Tool:
     files = files_in(arguments)
     if files and words & _EDITORS and words <= _EDITORS | _FILE_WORDS | {"str", "to", "multi"}:
         return Tool(effect="edits")
+    if not files and not words & _PAGES and any(key in arguments for key in _BRIEFS):
+        return Tool(speaker="subagent")
     if may_change_things(arguments):
         return Tool()
     verbs = [word for word in ordered if word in _READERS]
@@ -71,10 +77,19 @@ def tool_like(name: str, arguments: Arguments) -> Tool:
     return Tool(kind=kind_of(files))
 
 
+def may_relay(name: str, arguments: Arguments) -> bool:
+    """Whether sentences in its result may be someone's answer, and not a file's or a page's."""
+    return not (_PAGES.intersection(_words_of(name)) or files_in(arguments) or "query" in arguments)
+
+
+def _words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
+
+
 def _speaker(words: set[str], arguments: Arguments) -> Speaker | None:
     if "user" in words and words & _PERSON_VERBS:
         return "person"
-    if words & {"task", "tasks"} and words <= {"task", "tasks", "new", "run", "start", "output"}:
+    if words & {"task", "tasks"} and words <= _TASK_WORDS:
         return "subagent"
     by_name = (speaker for speaker, names in _SPEAKERS if words & _words(names))
     by_argument = (speaker for key, speaker in _SPEAKER_ARGUMENTS.items() if key in arguments)

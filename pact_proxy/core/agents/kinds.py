@@ -28,14 +28,17 @@ def kind_of_output(does: Meaning, lines: Lines, is_json: bool) -> Kind:
         return "json"
     if does.effect == "reads" and any(row.startswith("@@ -") for row in rows):
         return "diff"
-    sentences = sum(len(row) for row in rows if _SENTENCE.search(row))
-    if does.effect == "reads" and not does.shows and sentences > sum(map(len, rows)) / 2:
+    if does.effect == "reads" and not does.shows and is_prose(rows):
         return "prose"
     if any(VERDICT.search(row) for row in lines.shown[-12:]):
         return "tests"
     return (
         "traceback" if any(row.startswith("Traceback (most") for row in lines.shown) else "unknown"
     )
+
+
+def is_prose(rows: Sequence[str]) -> bool:
+    return sum(len(row) for row in rows if _SENTENCE.search(row)) > sum(map(len, rows)) / 2
 
 
 def _mostly(sign: re.Pattern[str], rows: Sequence[str]) -> bool:

@@ -31,4 +31,5 @@ def combined(parts: Sequence[Meaning]) -> Meaning:
         numberings.pop() if len(numberings) == 1 else "",
         bool(printing) and all(part.colours for part in printing),
         tuple(word for part in parts for word in part.words),
+        any(part.may_relay for part in parts),
     )

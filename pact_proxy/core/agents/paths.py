@@ -1,7 +1,7 @@
 """What a path says of its file."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pact_proxy.core.facts import File, Kind
 
@@ -9,7 +9,7 @@ _KINDS: list[tuple[Kind, re.Pattern[str]]] = [
     ("image", re.compile(r"\.(?:png|jpe?g|gif|webp|bmp)$", re.IGNORECASE)),
     (
         "prose",
-        re.compile(r"://|\.(?:mdx?|markdown|rst|txt|adoc|pdf|docx?)$|README$", re.IGNORECASE),
+        re.compile(r"://|\.(?:mdx?|markdown|rst|txt|adoc|org|pdf|docx?)$|README$", re.IGNORECASE),
     ),
     (
         "json",
@@ -26,6 +26,7 @@ _SPECIFICATION = re.compile(r"\.(?:json|ya?ml|feature)$", re.IGNORECASE)
 MAX_SPECIFICATION = 16_000  # characters; a larger file of that kind is data
 _NAME = re.compile(r"(?<![\w./\\:~-])[\w./\\:~?=&%#-]{3,300}+")
 _WORD = re.compile(r"[A-Z][A-Z_-]{2,40}+")
+_TICKET = re.compile(r"(?:#|\b(?:issue|ticket|PR) )(\d{1,9})\b", re.IGNORECASE)
 
 
 def kind_of(files: Iterable[File]) -> Kind:
@@ -43,18 +44,28 @@ def rules_pattern(files: Iterable[str]) -> re.Pattern[str]:
 
 def is_document(file: File, text: str) -> bool:
     is_specification = _SPECIFICATION.search(file.path) and len(text) < MAX_SPECIFICATION
-    return bool(is_specification) or kind_of([file]) in ("prose", "image")
+    is_bare = _WORD.fullmatch(_last_part(file.path))  # such as `SPEC`
+    return bool(is_specification or is_bare) or kind_of([file]) in ("prose", "image")
 
 
 def names_in(text: str) -> set[str]:
     """The files and URLs that a person's words may name. `README` names `README.md`."""
     found = (name.rstrip(".:?") for name in _NAME.findall(text))
-    return {_last_part(name) for name in found if "." in name or _WORD.fullmatch(name)}
+    names = {_last_part(name).lower() for name in found if "." in name or _WORD.fullmatch(name)}
+    return names | {f"#{number}" for number in _TICKET.findall(text)}
 
 
 def is_named(path: str, names: set[str]) -> bool:
-    name = _last_part(path)
-    return name in names or name.partition(".")[0] in names
+    name = _last_part(path).lower()
+    # Of a name with spaces, only the last word is known to be a file's.
+    return not names.isdisjoint((name, name.partition(".")[0], name.rpartition(" ")[2]))
+
+
+def names_one(words: Sequence[str], names: set[str]) -> bool:
+    """Whether a call that is not known to show a file mentions a named document or ticket."""
+    if "view" in words and any(f"#{word.removeprefix('#')}" in names for word in words):
+        return True
+    return any(is_named(word, names) and kind_of([File(word)]) == "prose" for word in words)
 
 
 def _last_part(path: str) -> str:

@@ -1,12 +1,14 @@
 """What each result of a conversation holds, and who speaks in it."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 from pact_proxy.core import lines
 from pact_proxy.core.agents import paths
+from pact_proxy.core.agents.arguments import scalars
 from pact_proxy.core.agents.endings import ending_of
-from pact_proxy.core.agents.kinds import kind_of_output
+from pact_proxy.core.agents.kinds import SAMPLE, is_prose, kind_of_output
 from pact_proxy.core.agents.output import json_in, lines_of, with_notes_as_frame
 from pact_proxy.core.agents.profile import AgentProfile
 from pact_proxy.core.agents.speakers import notes_in, speaker_in
@@ -14,6 +16,8 @@ from pact_proxy.core.facts import Action, Result
 from pact_proxy.core.turns import Entry
 
 MAX_STUB = 800  # characters
+MAX_RELAYED = 16_000  # characters
+MAX_RELAYS = 8  # of one tool; one that gives sentences more often serves documents
 
 _LIKE_A_STUB = re.compile(r"unchanged|no changes?\b|not modified|already|same as", re.IGNORECASE)
 
@@ -24,6 +28,7 @@ class ResultReader:
         self._rules = paths.rules_pattern(wording.rules)
         self._named: set[str] = set()
         self._notes: set[str] = set()
+        self._relays = Counter[str]()  # by tool
         self._views: dict[str, Result] = {}  # the newest, by signature and by path
 
     def hear(self, words: str) -> None:
@@ -36,6 +41,8 @@ class ResultReader:
             paths.is_document(file, text) and paths.is_named(file.path, self._named)
             for file in does.shows
         )
+        if does.effect != "edits" and not does.shows and paths.names_one(does.words, self._named):
+            instructs = instructs or is_prose(text.split("\n", SAMPLE))
         if entry.width:
             image = Result(position, action, "", lines.plain(""), "image")
             return replace(image, speaker=does.speaker, instructs=instructs)
@@ -50,10 +57,21 @@ class ResultReader:
         speaker = does.speaker
         if speaker == "tool":
             speaker = speaker_in(text, value, bool(does.shows), wording)
+        if speaker == "tool" and does.may_relay and self._is_relayed(action.tool, text, value):
+            speaker = "subagent"
         new_notes = tuple(note for note in dict.fromkeys(notes) if note not in self._notes)
         self._notes.update(new_notes)
         facts = kind, ending, code, speaker, instructs, new_notes
         return self._linked(Result(position, action, text, split, *facts))
+
+    def _is_relayed(self, tool: str, text: str, value: object) -> bool:
+        """Sentences from a tool that we do not know. No call could bring them back."""
+        if len(text) > MAX_RELAYED or self._relays[tool] >= MAX_RELAYS:
+            return False
+        said = max((str(item) for _, item, _ in scalars(value or text)), key=len, default="")
+        is_relayed = len(said) > len(text) / 2 and is_prose(said.split("\n"))
+        self._relays[tool] += is_relayed
+        return is_relayed
 
     def _linked(self, result: Result) -> Result:
         """An "unchanged" stub gets the earlier result that it stands for."""

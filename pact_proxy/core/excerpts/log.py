@@ -86,6 +86,9 @@ def _ran(result: Result) -> str:
     if result.ending == "badly":
         kept, ending = sorted(run.failures(result))[-1:], ending_of(result)
     if result.action.does.effect == "unknown":
-        kept += [at for at in sorted(said_once(result.lines)) if is_handle(rows[at])][:MAX_HANDLES]
+        if result.ending == "unknown":
+            kept += sorted(run.failures(result))[-1:]
+        once = sorted(said_once(result.lines), key=lambda at: (not is_handle(rows[at]), at))
+        kept += once[:MAX_HANDLES]
     quoted = "".join(f", {rows[at].strip()[:MAX_QUOTE]}" for at in dict.fromkeys(kept))
     return f"`{result.action.label}`{ending}{quoted}"

@@ -39,7 +39,8 @@ def meaning_of(line: str, is_powershell: bool = False, depth: int = 0) -> Meanin
                 is_whole_file=">>" not in first_line,
             )
         )
-    return combined(pipelines)
+    whole = combined(pipelines)
+    return whole._replace(words=(*whole.words, *map(normal, script.mentions)))
 
 
 def meaning_of_words(words: list[str], is_literal: bool = True, depth: int = 0) -> Meaning:

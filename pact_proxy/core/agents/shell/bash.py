@@ -21,7 +21,7 @@ def parse(line: str) -> Script | None:
     nodes = nodes_of(_without_document(line), _BASH)
     if nodes is None:
         return None
-    script, is_piped, has_document = Script([], []), False, False
+    script, is_piped, has_document = Script([], [], []), False, False
     for node in nodes:
         match node.type:
             case "command":
@@ -37,6 +37,7 @@ def parse(line: str) -> Script | None:
                     script.commands.append(UNREAD)
             case "variable_assignment" | "for_statement":
                 name = node.child_by_field_name("name") or node.child_by_field_name("variable")
+                script.mentions.extend(map(text_of, node.children_by_field_name("value")))
                 if not _HARMLESS_VARIABLE.fullmatch(text_of(name)):  # such as PATH or GIT_PAGER
                     script.commands.append(Command(["export"]))
             case "function_definition" | "&" | "declaration_command" | "unset_command":
@@ -77,3 +78,5 @@ def _redirect(node: Node, script: Script) -> None:
         is_stream = operator == ">&" and targets[0].isdigit()
         if not is_stream and targets[0] not in ("/dev/null", "/dev/stdout", "/dev/stderr"):
             script.targets.append(targets[0])
+    else:
+        script.mentions.extend(targets)

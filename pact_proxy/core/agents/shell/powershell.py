@@ -33,7 +33,7 @@ def parse(line: str) -> Script | None:
     nodes = nodes_of(line, _POWERSHELL)
     if nodes is None:
         return None
-    script, is_piped = Script([], []), False
+    script, is_piped = Script([], [], []), False
     for node in nodes:
         if node.type == "command":
             script.commands.append(_command(node, is_piped))

@@ -27,6 +27,10 @@ _BUILDS = re.compile(
 )
 # Their effect depends on a project's own files, but their progress bars are their own.
 _REDRAWING = re.compile(r"(?:make|mvnw?|gradlew?|wget|docker (?:build|pull|push)|git clone)(?: |$)")
+_AGENTS = re.compile(
+    r"(?:claude|gemini|qwen|cursor-agent|copilot)(?: \S++)*? (?:-p|--print|--prompt) "
+    r"|(?:codex exec|(?:opencode|goose) run) "
+)
 _SET_UP = re.compile(r"export\b|(?:source|\.) \S*(?:activate|conda\.sh)(?: |$)|conda activate ")
 _EDITORS = {"tee", "touch", "mkdir", "patch", "apply_patch"}
 _SED_RANGE = re.compile(r"(\d{1,9})(?:,(\d{1,9}))?p")
@@ -50,6 +54,8 @@ def meaning_of_program(words: list[str], is_literal: bool) -> Meaning:
         return Meaning("runs", "tests", colours=True)
     if _BUILDS.match(line):
         return Meaning("runs", colours=True)
+    if _AGENTS.match(line):
+        return Meaning(speaker="subagent")
     if _SET_UP.match(line):
         return Meaning("runs")
     return Meaning(colours=bool(_REDRAWING.match(line)))

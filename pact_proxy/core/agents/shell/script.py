@@ -15,3 +15,4 @@ UNREAD = Command([""])  # stands for syntax that may do anything
 class Script(NamedTuple):
     commands: list[Command]  # those inside substitutions and loops too
     targets: list[str]  # the files that output is sent to
+    mentions: list[str]  # words of no command: the files that are read as input, and a loop's list
