@@ -13,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 from hylat_bridge.backbone import best_device, fastest_dtype, load_backbone
 from hylat_bridge.errors import InputError
-from hylat_bridge.manifest import FORMAT_VERSION, MANIFEST, Manifest, read_manifest
+from hylat_bridge.manifest import MANIFEST, Manifest, read_manifest
 from hylat_bridge.model import LatentModel
 from hylat_bridge.template import Template
 
@@ -40,7 +40,7 @@ def new_adapter(name: str, device: torch.device, k: int, rank: int, alpha: int) 
 def save_adapter(model: LatentModel, folder: Path) -> None:
     model.backbone.save_pretrained(folder / LORA, save_embedding_layers=False)
     (folder / LORA / "README.md").unlink(missing_ok=True)  # PEFT's blank model card
-    stamp = f'{{"format_version": {FORMAT_VERSION}, "backbone": '
+    stamp = f'{{"format_version": {model.manifest.format_version}, "backbone": '
     stamp += f"{model.manifest.backbone.model_dump_json()}}}"
     # One key, because safetensors writes several in a random order and the id would vary.
     save_file(_latent_weights(model), folder / LATENT_WEIGHTS, metadata={"hylat": stamp})

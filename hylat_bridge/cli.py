@@ -40,7 +40,7 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--recipe", default="small", help="small, paper, states, or a TOML file.")
+@click.option("--recipe", default="small", help="small, logs, paper, states, or a TOML file.")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @backbone_option

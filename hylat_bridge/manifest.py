@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from hylat_bridge.backbone import Identity
 from hylat_bridge.errors import InputError, describe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds `pooling`; an adapter without it is still written as format 1
 MANIFEST = "adapter.json"
 
 
@@ -27,8 +27,17 @@ class Bridge(BaseModel):
     k: int = Field(ge=1)
 
 
+class Pooling(BaseModel):
+    """A text takes a latent for every so many of its tokens, and at least `k`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    tokens_per_latent: float = Field(default=4, ge=1)
+    max_latents: int = Field(default=64, ge=1)
+
+
 class Versioned(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
 
 class Manifest(Versioned):
@@ -37,6 +46,7 @@ class Manifest(Versioned):
     text_only: bool = False
     senders: dict[str, Sender] = {}
     specialist: Bridge | None = None
+    pooling: Pooling | None = None
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,16 +1,20 @@
 """A causal model that reads and writes latent vectors."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hylat_bridge.context import Context, Output
+from hylat_bridge.context import Context
 from hylat_bridge.errors import InputError
 from hylat_bridge.layers import LatentHead, Projector, StateBridge
-from hylat_bridge.manifest import Bridge, Manifest, Sender
+from hylat_bridge.manifest import Bridge, Manifest, Pooling, Sender
+from hylat_bridge.pooling import Pooler
 from hylat_bridge.prompt import LATENT, Prompt, split_shared_text
+from hylat_bridge.recompute import feed_within
 from hylat_bridge.template import Template
 
 MAX_SPAN_TOKENS = 8192
@@ -36,16 +40,20 @@ class LatentModel(nn.Module):
         self.k = manifest.k
         self.device: torch.device = backbone.device
         vocabulary = backbone.get_input_embeddings().num_embeddings  # a tokenizer may add more
-        sample = range(min(4096, vocabulary, len(template.tokenizer)))
-        self.head = LatentHead(self._lookup(sample).detach())
+        self._sample = range(min(4096, vocabulary, len(template.tokenizer)))
+        self.head = LatentHead(self.lookup(self._sample).detach())
         self.width = len(self.head.bot)
         self.translators = nn.ModuleDict()
         for sender_id, sender in manifest.senders.items():
             self.add_translator(sender_id, sender)
         if manifest.specialist:
             self.add_bridge(manifest.specialist)
+        if manifest.pooling:
+            self.add_pooler(manifest.pooling)
         config = backbone.config.get_text_config()
         self.window: int = getattr(config, "max_position_embeddings", 2048)
+        self.span_limit = min(MAX_SPAN_TOKENS, self.window - self.k - 1)
+        self.token_budget: int | None = None  # in training, a larger batch is recomputed
         declared = backbone.generation_config.eos_token_id
         self.stop_tokens = {template.end_of_turn, template.tokenizer.eos_token_id}
         self.stop_tokens.update(declared if isinstance(declared, list) else [declared])
@@ -59,6 +67,13 @@ class LatentModel(nn.Module):
     def add_bridge(self, shape: Bridge) -> None:
         self.manifest.specialist = shape
         self.bridge = StateBridge(shape.width, shape.inner, shape.k, self.width).to(self.device)
+
+    def add_pooler(self, pooling: Pooling) -> None:
+        self.manifest.pooling, self.manifest.format_version = pooling, 2
+        self.pooler = Pooler(self.lookup(self._sample).detach()).to(self.device)
+
+    def lookup(self, ids: Sequence[int]) -> Tensor:
+        return self.embed([Prompt.of_tokens(list(ids))])[0][0]
 
     def embed(self, prompts: list[Prompt]) -> tuple[Tensor, Tensor]:
         """Left-padded input vectors, and the mask of those that are not padding."""
@@ -83,24 +98,37 @@ class LatentModel(nn.Module):
         The last latent and `<eot>` are not yet in the context.
         """
         opening = Prompt.of_latents(self.head.bot[None])
-        output: Output = context.feed(*self.embed([prompt + opening for prompt in prompts]))
+        embeds, present = self.embed([prompt + opening for prompt in prompts])
+        output = feed_within(self.token_budget, context, embeds, present)
         latents = [self.head(output.hidden[:, -1:])]
         while len(latents) < self.k:
-            latents.append(self.head(context.feed(latents[-1].to(self.backbone.dtype)).hidden))
+            latest = latents[-1].to(self.backbone.dtype)
+            output = feed_within(self.token_budget, context, latest, present[:, -1:])
+            latents.append(self.head(output.hidden))
         return self.head.enclose(torch.cat(latents, dim=1))
 
     def span(self, text: str) -> Prompt:
         """An elaboration as the encoder reads it."""
         # The control token takes the first position, which attention uses as a sink.
         span = Prompt.of_tokens([self.template.end_of_turn]) + self.template.text(text)
-        limit = min(MAX_SPAN_TOKENS, self.window - self.k - 1)
-        if len(span) - 1 > limit:
+        if len(span) - 1 > (limit := self.span_limit):
             raise InputError(f"a text of {len(span) - 1} tokens is over the limit of {limit}")
         return span
 
-    def encode(self, spans: list[Prompt]) -> Tensor:
-        """(spans, k + 2, width): what stands in a message in place of each elaboration."""
-        return self.think(Context.empty(self.backbone, len(spans)), spans)
+    def latents_for(self, tokens: int) -> int:
+        """How many latents a text of this length takes, without the two markers."""
+        if not (pooling := self.manifest.pooling):
+            return self.k
+        wanted = max(self.k, math.ceil(tokens / pooling.tokens_per_latent))
+        return min(wanted, pooling.max_latents, max(1, tokens))
+
+    def encode(self, spans: list[Prompt]) -> list[Tensor]:
+        """What stands in a message in place of each elaboration: latents between two markers."""
+        if not self.manifest.pooling:
+            return list(self.think(Context.empty(self.backbone, len(spans)), spans))
+        texts = [span.ids[1:] or span.ids for span in spans]
+        pooled = [self.pooler(ids, self.lookup(ids), self.latents_for(len(ids))) for ids in texts]
+        return [self.head.enclose(latents[None])[0] for latents in pooled]
 
     def encode_all(self, spans: list[Prompt]) -> list[Tensor]:
         """Any number of spans, in batches of like length."""
@@ -130,11 +158,10 @@ class LatentModel(nn.Module):
     def score(self, context: Context, prompts: list[Prompt], layers: bool = False) -> Scored:
         learned = self._pad([prompt.learned for prompt in prompts], False)
         labels = self._pad([prompt.ids for prompt in prompts], 0)[learned]
-        output = context.feed(*self.embed(prompts), logits_at=learned.roll(-1, 1), layers=layers)
+        embeds, present = self.embed(prompts)
+        at = learned.roll(-1, 1)
+        output = feed_within(self.token_budget, context, embeds, present, at, layers)
         return Scored(output.logits.float(), labels, output.layers)
-
-    def _lookup(self, ids: range) -> Tensor:
-        return self.embed([Prompt.of_tokens(list(ids))])[0][0]
 
     def _pad(self, rows: list[tuple[int, ...]], filler: int) -> Tensor:
         length = max(map(len, rows))

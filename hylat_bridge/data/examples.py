@@ -1,5 +1,6 @@
 """The kinds of example that training and evaluation use."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal
@@ -11,6 +12,9 @@ from hylat_bridge.template import Message, Part
 # Where training leaves, in the adapter folder, what evaluation needs.
 HELD_OUT = "heldout.jsonl"
 DEBATE = "debate.jsonl"
+ACTIONS = "actions.jsonl"
+
+WORD = re.compile(r"\w+(?:[./-]\w+)*")
 
 
 class Piece(BaseModel):
@@ -31,6 +35,20 @@ class HeldOutItem(BaseModel):
     question: str
     answer: str
     messages: list[Turn]
+
+
+class ActionItem(BaseModel):
+    """A logged turn, as the proxy would send it."""
+
+    task: int  # turns of one task are not independent
+    history: list[Turn]
+    elaboration: str = Field(min_length=1)
+    words: list[str]  # the elaboration's, rarest first
+    kept: str  # what stays text between the latents and the action: names, code and the record
+    room: int  # tokens that the cut saves; latents are sent only if they take fewer
+    action: str = Field(min_length=1)
+    output: Turn | None
+    next_action: str
 
 
 class DebateQuestion(BaseModel):
@@ -61,6 +79,8 @@ class Corpus:
     pairs: list[Dialogue] = field(default_factory=list)
     held_out: list[HeldOutItem] = field(default_factory=list)
     debate: list[DebateQuestion] = field(default_factory=list)
+    actions: list[ActionItem] = field(default_factory=list)
+    held_out_actions: list[ActionItem] = field(default_factory=list)
 
     def extend(self, other: "Corpus") -> None:
         for pool in fields(self):

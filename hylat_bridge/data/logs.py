@@ -1,80 +1,92 @@
-"""Encode examples from agents' own logs: recover a turn's reasoning, and carry on from it."""
+"""Examples from agents' own logs: act on a turn's reasoning, recover it, and carry on from it."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from hylat_bridge.data.examples import Corpus, HeldOutItem, Reading, exchange, hidden, turn
-from hylat_bridge.data.files import expand
-from hylat_bridge.data.transcripts import Entry, read_transcripts
+from hylat_bridge.data.examples import (
+    WORD,
+    ActionItem,
+    Corpus,
+    HeldOutItem,
+    Reading,
+    exchange,
+    hidden,
+    turn,
+)
+from hylat_bridge.data.runs import LoggedRun, Window, read_runs
+from hylat_bridge.data.tasks import task_numbers
 from hylat_bridge.errors import InputError
 from hylat_bridge.protocol import REPEAT
 
-MIN_ELABORATION = 80
-# In characters. An example is a window on one turn, so that long logs train at a fixed cost.
-MAX_ELABORATION = 1200
-MAX_CONTEXT = 400
+MAX_HELD_OUT_TASKS = 100
+MAX_TURNS_OF_A_TASK = 30  # held out, so that one long run does not decide the figures
+MAX_REPEATED = 1200  # characters
+MAX_QUOTED = 400
 
-STAYS_TEXT = re.compile(
-    r"```.*?```|<summary>(?:(?!<summary>).)*?</summary>|<function=.*", re.DOTALL
-)
-NAME = re.compile(r"`[^`\n]+`|\b\w+(?:[./_]\w+)+|\b[a-z]+[A-Z]\w+")
 CUE = re.compile(r"\b([A-Za-z]+ [A-Za-z]+) ([a-z]{5,})\b(?![./_]\w)")
 
 
 def logs_corpus(paths: Sequence[Path], seed: int) -> Corpus:
-    """A tenth of the conversations is held out; of a lone conversation, a tenth of its turns."""
+    """A quarter of the tasks is held out; of a lone task, runs; and of a lone run, turns."""
     rng, corpus = Random(seed), Corpus()
-    files = expand(paths, "*.json", "*.jsonl", "*.jsonl.gz", "*.traj")
-    groups = [w for path in files for t in read_transcripts(path) if (w := _windows(t))]
-    if files and not groups:
-        raise InputError(f"no turn in the logs has {MIN_ELABORATION} characters of reasoning")
-    if len(groups) == 1:
-        groups = [[window] for window in groups[0]]
+    groups = _groups(read_runs(paths))
+    if paths and not groups:
+        raise InputError("no turn in the logs has reasoning that the proxy would send as latents")
     rng.shuffle(groups)
-    cut = (len(groups) + 8) // 10
-    for history, following in (window for group in groups[cut:] for window in group):
-        elaboration = history[1].content[0].text
-        corpus.readings.append(history + exchange(REPEAT, elaboration))
-        if following:
-            corpus.readings.append(history + following)
-        if item := _cloze(rng, history):
-            corpus.readings.append(history + exchange(item.question, item.answer))
-    tests = (_cloze(rng, history) for group in groups[:cut] for history, _ in group)
-    corpus.held_out += filter(None, tests)
+    cut = min((len(groups) + 2) // 4, MAX_HELD_OUT_TASKS)
+    seen = Counter(
+        word for group in groups[cut:] for w in group for word in set(WORD.findall(w.elaboration))
+    )
+    for number, group in enumerate(groups):
+        items = [_action_item(number, window, seen) for window in group if window.action]
+        if number < cut:
+            corpus.held_out_actions += rng.sample(items, min(len(items), MAX_TURNS_OF_A_TASK))
+            corpus.held_out += filter(None, (_cloze(rng, window) for window in group))
+        else:
+            corpus.actions += items
+            corpus.readings += (reading for window in group for reading in _readings(rng, window))
+    rng.shuffle(corpus.held_out_actions)  # so that `--limit` takes from every task
     return corpus
 
 
-def _windows(entries: list[Entry]) -> list[tuple[Reading, Reading]]:
-    """For each wordy turn: the turn with what led to it, and the exchange that came next."""
-    windows = []
-    for index, entry in enumerate(entries):
-        prose = f"{entry.reasoning}\n{STAYS_TEXT.sub('', entry.text)}".strip()
-        if index == 0 or entry.role != "assistant" or len(prose) < MIN_ELABORATION:
-            continue
-        elaboration = prose[-MAX_ELABORATION:]
-        names = ", ".join(dict.fromkeys(NAME.findall(elaboration)))[:MAX_CONTEXT]
-        history = [
-            turn("user", entries[index - 1].text[-MAX_CONTEXT:]),
-            turn("assistant", hidden(elaboration), names, _action(entry)),
-        ]
-        following = []
-        if index + 2 < len(entries):
-            output, reply = entries[index + 1 : index + 3]
-            if said := f"{reply.text}\n{reply.calls}".strip():
-                following = exchange(output.text[-MAX_CONTEXT:], said[:MAX_CONTEXT])
-        windows.append((history, following))
-    return windows
+def _groups(runs: list[LoggedRun]) -> list[list[Window]]:
+    tasks: dict[int, list[Window]] = defaultdict(list)
+    for number, run in zip(task_numbers([run.task for run in runs]), runs, strict=True):
+        tasks[number] += run.windows
+    for groups in (tasks.values(), [run.windows for run in runs]):
+        if len(filled := list(filter(None, groups))) > 1:
+            return filled
+    return [[window] for run in runs for window in run.windows]
 
 
-def _action(entry: Entry) -> str:
-    return "\n".join([*STAYS_TEXT.findall(entry.text), entry.calls]).strip()[:MAX_CONTEXT]
+def _action_item(task: int, window: Window, seen: Counter[str]) -> ActionItem:
+    times = Counter(WORD.findall(window.elaboration))
+    # Rarest first, counting repeats in its favour. A tie goes to the later word.
+    words = sorted(times, key=lambda word: times[word] / (1 + seen[word]))[::-1]
+    return ActionItem(task=task, words=words, **vars(window))
 
 
-def _cloze(rng: Random, history: Reading) -> HeldOutItem | None:
+def _said(window: Window) -> Reading:
+    text = window.kept[-MAX_QUOTED:] + window.action[:MAX_QUOTED]
+    return [*window.history, turn("assistant", hidden(window.elaboration), text.strip())]
+
+
+def _readings(rng: Random, window: Window) -> list[Reading]:
+    readings = [_said(window) + exchange(REPEAT, window.elaboration[:MAX_REPEATED])]
+    if window.output and window.next_action:
+        following = turn("assistant", window.next_action[:MAX_QUOTED], learned=True)
+        readings.append([*_said(window), window.output, following])
+    if item := _cloze(rng, window):
+        readings.append(_said(window) + exchange(item.question, item.answer))
+    return readings
+
+
+def _cloze(rng: Random, window: Window) -> HeldOutItem | None:
     """Asks for a word that stands in the elaboration and nowhere else."""
-    elaboration = history[1].content[0].text
+    history, elaboration = _said(window), window.elaboration
     visible = " ".join(p.text for t in history for p in t.content if p.type == "text").lower()
     cues = [
         (cue, word)

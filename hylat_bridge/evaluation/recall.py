@@ -17,7 +17,7 @@ BATCH = 16
 GREEDY = Sampling(max_tokens=16)
 
 
-def recall(model: LatentModel, items: list[HeldOutItem], latents: Tensor) -> dict[str, float]:
+def recall(model: LatentModel, items: list[HeldOutItem], latents: list[Tensor]) -> dict[str, float]:
     """The accuracy of greedy answers. `shuffled` gives each item its neighbour's latents."""
     conditions: dict[str, Callable[[int], Part | None]] = {
         "true": lambda index: latents[index],

@@ -5,11 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from hylat_bridge.adapter import adapter_id, open_adapter
-from hylat_bridge.data.examples import DEBATE, HELD_OUT, DebateQuestion, HeldOutItem
-from hylat_bridge.data.files import read_rows
+from hylat_bridge.data.examples import (
+    ACTIONS,
+    DEBATE,
+    HELD_OUT,
+    ActionItem,
+    DebateQuestion,
+    HeldOutItem,
+)
+from hylat_bridge.data.files import read_rows, read_text
 from hylat_bridge.errors import InputError
+from hylat_bridge.evaluation.action_loss import action_loss
 from hylat_bridge.evaluation.debate import disturb, run_debate
 from hylat_bridge.evaluation.recall import recall
 from hylat_bridge.evaluation.states import compare_arms
@@ -39,16 +48,26 @@ def measure(
             if limit is None or seen[question.source] <= limit:
                 questions.append(question)
         return run_debate(model, questions, noise)
-    items = read_rows(adapter / HELD_OUT, HeldOutItem)[:limit]
     if sender and adapter_id(sender) not in model.manifest.senders:
         raise InputError(f"{adapter} has not learned to read {sender}: train it with --sender")
     writer = open_adapter(sender) if sender else model
-    latents = torch.stack(writer.encode_all([writer.span(item.elaboration) for item in items]))
-    if sender:
-        latents = model.translate(adapter_id(sender), latents)
-    generator = torch.Generator().manual_seed(0)
-    latents = torch.stack([disturb(block, noise, generator) for block in latents])
-    return {"items": len(items), **recall(model, items, latents)}
+
+    def latents(items: list[HeldOutItem] | list[ActionItem]) -> list[Tensor]:
+        blocks = writer.encode_all([writer.span(item.elaboration) for item in items])
+        if sender:
+            blocks = list(model.translate(adapter_id(sender), torch.stack(blocks)))
+        generator = torch.Generator().manual_seed(0)
+        return [disturb(block, noise, generator) for block in blocks]
+
+    figures: dict[str, Any] = {}
+    has_actions = (adapter / ACTIONS).exists()
+    if not has_actions or read_text(adapter / HELD_OUT).strip():
+        items = read_rows(adapter / HELD_OUT, HeldOutItem)[:limit]
+        figures |= {"items": len(items), **recall(model, items, latents(items))}
+    if has_actions:
+        turns = read_rows(adapter / ACTIONS, ActionItem)
+        figures |= action_loss(model, turns, latents(turns), limit)
+    return figures
 
 
 def as_text(figures: dict[str, Any], indent: str = "") -> str:
@@ -60,6 +79,6 @@ def as_text(figures: dict[str, Any], indent: str = "") -> str:
     return "\n".join(
         f"{indent}{name}\n{as_text(value, indent + '  ')}"
         if isinstance(value, dict)
-        else f"{indent}{name:<16} {spell(value)}"
+        else f"{indent}{name:<17} {spell(value)}"
         for name, value in figures.items()
     )

@@ -22,6 +22,16 @@ def batches(pool: Sequence[Any], size: int, seed: str) -> Iterator[list[Any]]:
         yield from (window[start : start + size] for start in starts)
 
 
+def micro_batches(sizes: Sequence[int], examples: int, tokens: int) -> Iterator[slice]:
+    """Runs of at most so many examples and padded tokens. A larger example goes alone."""
+    start = 0
+    for end in range(1, len(sizes) + 1):
+        grown = sizes[start : end + 1]
+        if end == len(sizes) or len(grown) > examples or len(grown) * max(grown) > tokens:
+            yield slice(start, end)
+            start = end
+
+
 def _epochs(pool: Sequence[Any], rng: Random) -> Iterator[Any]:
     while True:
         yield from rng.sample(pool, len(pool))

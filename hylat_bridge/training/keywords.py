@@ -32,11 +32,14 @@ class Keywords:
         counts = tokens.bincount(minlength=len(self._vocabulary[1])).clamp(min=1)
         return ((len(self.texts) + 1) / counts).log().square().to(self.model.device)
 
-    def loss(self, texts: list[str], blocks: Tensor) -> Tensor:
-        """Each word needs just one of the k latents to point at it."""
+    def loss(self, texts: list[str], blocks: list[Tensor]) -> Tensor:
+        """Each word needs just one of the latents to point at it."""
         centre, directions = self._vocabulary
-        closeness = normalize(blocks[:, 1:-1] - centre, dim=-1) @ directions.T
-        surprise = -(SHARPNESS * closeness.float()).log_softmax(-1).logsumexp(1)
+        latents = [block[1:-1] for block in blocks]
+        closeness = normalize(torch.cat(latents) - centre, dim=-1) @ directions.T
+        chances = (SHARPNESS * closeness.float()).log_softmax(-1)
+        sizes = [len(each) for each in latents]
+        surprise = [-each.logsumexp(0) for each in torch.split(chances, sizes)]
         losses = []
         for row, text in zip(surprise, texts, strict=True):
             weights = self._rarity[tokens := self._tokens(text)]

@@ -14,7 +14,7 @@ from torch import nn
 from tqdm import tqdm
 
 from hylat_bridge.errors import InputError
-from hylat_bridge.training.batches import batches
+from hylat_bridge.training.batches import batches, micro_batches
 from hylat_bridge.training.checkpoint import Checkpoint
 from hylat_bridge.training.objectives import Losses
 from hylat_bridge.training.recipe import Kind, Recipe, Stage
@@ -33,6 +33,8 @@ class Task:
     # Makes a step's examples into what `losses` takes, once for all of its `updates`.
     prepare: Callable[[list[Any], Random], list[Any]] = lambda examples, _: examples
     updates: int = 1
+    # How many tokens the backbone reads for a prepared example, which bounds a micro-batch.
+    tokens: Callable[[Any], int] = lambda _: 0
 
 
 @dataclass(frozen=True)
@@ -122,12 +124,13 @@ class Trainer:
 
     def _backward(self, shares: list[_Share]) -> dict[str, float]:
         """Accumulates this process's share of the batch, and returns its losses."""
-        weights, size = self.recipe.weights.model_dump(), self.recipe.micro_batch
+        weights = self.recipe.weights.model_dump()
         shown: dict[str, float] = defaultdict(float)
         for share in shares:
             kind, mine = share.kind, share.prepared
-            for start in range(0, len(mine), size):
-                part = mine[start : start + size]
+            sizes = list(map(self.tasks[kind].tokens, mine))
+            for each in micro_batches(sizes, self.recipe.micro_batch, self.recipe.micro_tokens):
+                part = mine[each]
                 with self.accelerator.autocast():
                     losses = self.tasks[kind].losses(part)
                 total = sum(weights.get(name, 1) * loss for name, loss in losses.items())

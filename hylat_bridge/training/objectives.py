@@ -61,8 +61,8 @@ def translate_losses(
     """The receiver reads a sender's latents, which are also drawn towards its own."""
     texts = spans(readings)
     with torch.no_grad():
-        foreign = sender.encode([sender.span(text) for text in texts])
-        own = model.encode([model.span(text) for text in texts])
+        foreign = torch.stack(sender.encode([sender.span(text) for text in texts]))
+        own = torch.stack(model.encode([model.span(text) for text in texts]))
     translated = model.translate(sender_id, foreign)
     latents = dict(zip(texts, translated, strict=True))
     return {
@@ -156,6 +156,18 @@ def _before(answers: list[Prompt], scored: Scored) -> Tensor:
 
 def _speech(elaboration: Part, move: Move) -> Speech:
     return [elaboration, f"{ANSWER} {move.answer}"]
+
+
+def reading_tokens(model: LatentModel, reading: Reading) -> int:
+    """The writer's and the reader's together."""
+    return len(model.template.render([to_message(turn, str) for turn in reading]))
+
+
+def dialogue_tokens(model: LatentModel, dialogue: Dialogue) -> int:
+    """At most: in each round every agent reads all of it, once as text and once with latents."""
+    moves = [move for moves in dialogue for move in moves]
+    texts = [text for move in moves for text in (move.input, move.elaboration, move.answer)]
+    return 2 * len(moves) * len(model.template.render([Message("user", texts)]))
 
 
 def spans(readings: list[Reading]) -> list[str]:

@@ -19,11 +19,24 @@ from pydantic import (
 
 from hylat_bridge.data.files import read_text
 from hylat_bridge.errors import InputError, describe
+from hylat_bridge.manifest import Pooling
 from hylat_bridge.specialist.settings import StateSettings
 
 SHIPPED = Path(__file__).with_name("recipes")
 
-Kind = Literal["keywords", "solo", "pair", "encode", "plain", "translate", "ground", "tune", "dapo"]
+Kind = Literal[
+    "keywords",
+    "solo",
+    "pair",
+    "encode",
+    "plain",
+    "translate",
+    "salience",
+    "action",
+    "ground",
+    "tune",
+    "dapo",
+]
 
 
 class Settings(BaseModel):
@@ -63,6 +76,7 @@ class Weights(Settings):
     align: float = 20
     encode: float = 1
     keywords: float = 0.3
+    distil: float = 1
 
 
 class Recipe(Settings):
@@ -74,6 +88,8 @@ class Recipe(Settings):
     lora_alpha: PositiveInt
     warmup: float = Field(default=0.03, ge=0, le=1)
     micro_batch: PositiveInt = 16
+    micro_tokens: PositiveInt = 2048
+    pooling: Pooling | None = None
     weights: Weights = Weights()
     states: StateSettings = StateSettings()
     stages: list[Stage] = Field(min_length=1)

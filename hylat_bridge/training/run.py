@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
+from hylat_bridge.actions import is_sent
 from hylat_bridge.adapter import TEXT_ARM, adapter_id, new_adapter, open_adapter, save_adapter
 from hylat_bridge.backbone import best_device, fastest_dtype
-from hylat_bridge.data.examples import DEBATE, HELD_OUT, Corpus
+from hylat_bridge.data.examples import ACTIONS, DEBATE, HELD_OUT, Corpus, elaborations
 from hylat_bridge.data.files import write_rows
-from hylat_bridge.data.logs import logs_corpus
 from hylat_bridge.data.notes import notes_corpus
 from hylat_bridge.data.qa import qa_corpus
 from hylat_bridge.errors import InputError
@@ -21,11 +21,13 @@ from hylat_bridge.manifest import MANIFEST, Sender
 from hylat_bridge.model import LatentModel
 from hylat_bridge.specialist.course import Course
 from hylat_bridge.specialist.interface import load_specialist
-from hylat_bridge.training import objectives
+from hylat_bridge.training import acting, objectives
 from hylat_bridge.training.checkpoint import Checkpoint
 from hylat_bridge.training.keywords import Keywords
 from hylat_bridge.training.loop import Task, Trainer
 from hylat_bridge.training.recipe import Kind, Recipe
+
+FIXED_LENGTH = "--sender translates a fixed number of latents, so neither adapter may use pooling"
 
 
 @dataclass(frozen=True)
@@ -71,11 +73,24 @@ def _train(run: Run, data: Course | Corpus, out: Path, accelerator: Accelerator)
         if isinstance(data, Course):
             data.save_held_out(out)
         else:
-            write_rows(out / HELD_OUT, data.held_out)
-            write_rows(out / DEBATE, data.debate)
+            _save_held_out(model, data, recipe, out)
         save_adapter(model, out)
         checkpoint.discard()
     accelerator.wait_for_everyone()
+
+
+def _save_held_out(model: LatentModel, corpus: Corpus, recipe: Recipe, out: Path) -> None:
+    only_acts = all(set(stage.batch) <= {"salience", "action"} for stage in recipe.stages)
+    questions = [] if only_acts else corpus.held_out  # it never learned to answer them
+    write_rows(out / HELD_OUT, (item for item in questions if _fits(model, item.elaboration)))
+    write_rows(out / DEBATE, corpus.debate)
+    if actions := [item for item in corpus.held_out_actions if is_sent(model, item)]:
+        write_rows(out / ACTIONS, actions)
+
+
+def _fits(model: LatentModel, text: str) -> bool:
+    """The sidecar refuses to encode a longer text. No token is shorter than a byte."""
+    return len(text) * 4 <= model.span_limit or len(model.template.text(text)) <= model.span_limit
 
 
 def _text_arm(run: Run) -> Run:
@@ -101,7 +116,11 @@ def _corpus(run: Run) -> Corpus:
     if not (run.recipe.notes or run.qa or run.logs):
         raise InputError("this recipe has no data of its own: give --qa or --logs")
     corpus = qa_corpus(run.qa, run.seed, run.recipe.qa_per_file)
-    corpus.extend(logs_corpus(run.logs, run.seed))
+    if run.logs:
+        # Only this needs the proxy's packages.
+        from hylat_bridge.data.logs import logs_corpus
+
+        corpus.extend(logs_corpus(run.logs, run.seed))
     if run.recipe.notes:
         corpus.extend(notes_corpus(run.seed, run.recipe.notes))
     return corpus
@@ -116,27 +135,55 @@ def _model(run: Run, device: torch.device) -> LatentModel:
     else:
         raise InputError("name a backbone in the recipe, or give --backbone")
     model.manifest.text_only = run.text_only
+    if recipe.pooling and model.manifest.pooling:
+        model.manifest.pooling = recipe.pooling
+    elif recipe.pooling:
+        if model.manifest.senders:
+            raise InputError(FIXED_LENGTH)
+        model.add_pooler(recipe.pooling)
+        if not run.start:  # random markers would disturb a reader that can already use the rest
+            brackets = [model.lookup(model.template.text(mark).ids)[-1] for mark in "[]"]
+            model.head.bot.data, model.head.eot.data = (each.float().clone() for each in brackets)
     return model
 
 
 def _tasks(run: Run, model: LatentModel, corpus: Corpus) -> dict[Kind, Task]:
+    model.token_budget = run.recipe.micro_tokens
+    readings = [r for r in corpus.readings if all(_fits(model, text) for text in elaborations(r))]
+    reading = partial(Task, readings, tokens=partial(objectives.reading_tokens, model))
     if run.sender:
         sender, sender_id = open_adapter(run.sender, device=model.device), adapter_id(run.sender)
+        if sender.manifest.pooling or model.manifest.pooling:
+            raise InputError(FIXED_LENGTH)
         name = sender.manifest.backbone.name
         model.add_translator(sender_id, Sender(backbone=name, k=sender.k, width=sender.width))
         losses = partial(objectives.translate_losses, model, sender, sender_id)
-        translator = list(model.translators[sender_id].parameters())
-        return {"translate": Task(corpus.readings, losses, translator)}
+        return {"translate": reading(losses, list(model.translators[sender_id].parameters()))}
+    pooler = list(model.pooler.parameters()) if model.manifest.pooling else []
     tuned = [p for p in (*model.backbone.parameters(), *model.head.parameters()) if p.requires_grad]
+    tuned += pooler
     generate = partial(objectives.generate_losses, model)
-    plain = partial(objectives.plain_losses, model)
-    keywords = Keywords(model, objectives.spans(corpus.readings))
-    encode = plain if run.text_only else partial(objectives.encode_losses, model, keywords)
-    head_start = partial(objectives.keyword_losses, model, keywords)
-    return {
-        "keywords": Task([] if run.text_only else corpus.readings, head_start, tuned),
-        "solo": Task(corpus.solos, generate, tuned),
-        "pair": Task(corpus.pairs, generate, tuned),
-        "encode": Task(corpus.readings, encode, tuned),
-        "plain": Task(corpus.readings, plain, tuned),
+    dialogue_tokens = partial(objectives.dialogue_tokens, model)
+    plain = reading(partial(objectives.plain_losses, model), tuned)
+    tasks: dict[Kind, Task] = {
+        "solo": Task(corpus.solos, generate, tuned, tokens=dialogue_tokens),
+        "pair": Task(corpus.pairs, generate, tuned, tokens=dialogue_tokens),
+        "encode": plain,
+        "plain": plain,
+    }
+    if run.text_only:
+        return tasks
+    keywords = Keywords(model, objectives.spans(readings))
+    actions = [item for item in corpus.actions if is_sent(model, item)]
+    return tasks | {
+        "keywords": reading(partial(objectives.keyword_losses, model, keywords), tuned),
+        "encode": reading(partial(objectives.encode_losses, model, keywords), tuned),
+        "salience": Task(actions if pooler else [], partial(acting.salience_losses, model), pooler),
+        "action": Task(
+            actions,
+            partial(acting.action_losses, model),
+            tuned,
+            acting.vary,
+            tokens=partial(acting.action_tokens, model),
+        ),
     }

@@ -40,7 +40,8 @@ def carry(
 
     messages, added = list(messages), 0
     for at, start, end in zip(sent, starts, [*starts[1:], len(messages)], strict=True):
-        if (span := spans.get(at)) and (latent := latents.get(span.elaboration)):
+        span = spans.get(at)
+        if span and (latent := latents.get(span.elaboration)) and latent.tokens < span.room:
             text = [{"type": "text", "text": span.text}] if span.text else []
             messages[start] = {**messages[start], "content": [_part(latent), *text]}
             added += span.added_tokens + latent.tokens

@@ -20,6 +20,7 @@ class Span(NamedTuple):
     elaboration: str
     text: str  # what follows the latents
     added_tokens: int  # of that text, beyond the plain cut
+    room: int  # tokens that the cut still saves with that text; latents must take fewer
 
 
 def span_of(reply: Reply, form: Form, grammar: Grammar | None) -> Span | None:
@@ -33,9 +34,10 @@ def span_of(reply: Reply, form: Form, grammar: Grammar | None) -> Span | None:
     literals = _literals(elaboration, parts.prose, text)
     added = tokens.count(literals)
     original = tokens.count(reply.text) + tokens.count(reasoning)
-    if not elaboration or original - tokens.count(text) - added < MIN_REMOVED:
+    room = original - tokens.count(text) - added
+    if not elaboration or room < MIN_REMOVED:
         return None
-    return Span(elaboration, "\n\n".join(filter(None, (literals, text))), added)
+    return Span(elaboration, "\n\n".join(filter(None, (literals, text))), added, room)
 
 
 def _literals(elaboration: str, prose: str, kept: str) -> str:

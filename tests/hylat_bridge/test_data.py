@@ -1,5 +1,6 @@
 import gzip
 import json
+from random import Random
 
 import pytest
 
@@ -8,6 +9,8 @@ from hylat_bridge.data.logs import logs_corpus
 from hylat_bridge.data.notes import notes_corpus
 from hylat_bridge.data.qa import qa_corpus
 from hylat_bridge.errors import InputError
+from hylat_bridge.serving.tools import spell
+from tests.hylat_bridge import picks
 
 ROWS = [
     {"question": f"{n} and 2?", "elaboration": f"Take {n}. Add 2 to it.", "answer": n + 2}
@@ -15,8 +18,29 @@ ROWS = [
 ]
 LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
 THOUGHT = (
-    "The second run reads stale entries, because nothing clears the table in `cache.py` first."
+    "The second run reads stale entries, because nothing clears the table in `cache.py` first. "
+    "That would explain why it passes alone, and fails after any of the others. "
+    "Nothing else that I have read so far comes near to explaining both of those. "
+    "I will list the folder."
 )
+CALL = {"id": "1", "type": "function", "function": {"name": "bash", "arguments": '{"c":"ls"}'}}
+CHAT = [
+    {"role": "user", "content": "Go"},
+    {"role": "assistant", "content": THOUGHT, "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "1", "content": "app.py"},
+]
+USE = {"type": "tool_use", "id": "1", "name": "bash", "input": {"c": "ls"}}
+MESSAGES = [
+    CHAT[0],
+    {"role": "assistant", "content": [{"type": "text", "text": THOUGHT}, USE]},
+    {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", "content": "app.py"}]},
+]
+RESPONSES = [
+    {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go"}]},
+    {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": THOUGHT}]},
+    {"type": "function_call", "call_id": "1", **CALL["function"]},
+    {"type": "function_call_output", "call_id": "1", "output": "app.py"},
+]
 
 
 def test_held_out_notes_are_unseen_and_alone_hold_their_answer():
@@ -59,35 +83,79 @@ def test_a_bad_qa_file_is_named_with_the_cause(tmp_path, content, message):
         qa_corpus([tmp_path], 0)
 
 
+def corpus_of(folder, lines, seed=0, **saved):
+    (folder / "run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines), **saved)
+    return logs_corpus([folder], seed)
+
+
 @pytest.mark.parametrize(
     "lines",
     [
+        [{"messages": CHAT}],
         [
-            {
-                "messages": [
-                    {"role": "user", "content": "Go"},
-                    {"role": "assistant", "content": THOUGHT},
-                ]
-            }
+            {"type": m["role"], "parentUuid": str(n - 1), "uuid": str(n), "message": m}
+            for n, m in enumerate(MESSAGES)
         ],
-        [
-            {"message": {"role": "user", "content": "Go"}},
-            {"message": {"role": "assistant", "content": [{"thinking": THOUGHT}]}},
-        ],
-        [
-            {"payload": {"role": "user", "content": [{"text": "Go"}]}},
-            {"payload": {"type": "reasoning", "summary": [{"text": THOUGHT}]}},
-        ],
+        [{"type": "response_item", "payload": item} for item in RESPONSES],
     ],
     ids=["chat", "claude-code", "codex"],
 )
-def test_a_log_hides_the_reasoning_and_keeps_its_names_as_text(tmp_path, lines):
-    (tmp_path / "run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+def test_a_logged_turn_is_split_as_the_proxy_splits_it(tmp_path, lines):
+    corpus = corpus_of(tmp_path, lines)
 
-    task, said, *_ = logs_corpus([tmp_path], 0).readings[0]
+    (item,) = corpus.actions
+    assert (item.history[0].content[0].text, item.output.content[0].text) == ("Go", "app.py")
+    assert item.elaboration == THOUGHT == elaborations(corpus.readings[0])[0]
+    assert "`cache.py`" in item.kept
+    assert "passes alone" not in item.kept
+    assert item.action == spell("bash", {"c": "ls"})
+    assert corpus_of(tmp_path, lines, encoding="utf-8-sig", newline="\r\n") == corpus
 
-    assert task.content[0].text == "Go"
-    assert [(p.type, p.text) for p in said.content] == [
-        ("elaboration", THOUGHT),
-        ("text", "`cache.py`"),
-    ]
+
+def test_an_action_that_is_written_as_text_is_not_shown_before_it_is_predicted(tmp_path):
+    (item,) = corpus_of(tmp_path, [picks.run("Go", ["cache"], Random(0))]).actions
+
+    assert (item.kept, item.action) == ("Go.\n", "```bash\nls cache\n```")
+
+
+def test_talk_without_actions_gives_readings_only(tmp_path):
+    talk = [CHAT[0], {"role": "assistant", "content": THOUGHT}]
+
+    corpus = corpus_of(tmp_path, [{"messages": talk}])
+
+    assert (elaborations(corpus.readings[0]), corpus.actions) == ([THOUGHT], [])
+
+
+def test_two_agents_runs_of_one_ticket_are_held_out_together(tmp_path):
+    rng, runs = Random(0), []
+    for ticket, pick in enumerate(picks.PICKS * 2):
+        quoted = f"Ticket {ticket} says that the {pick} fails. " * 4
+        for agent in "AB":
+            rules = f"Agent {agent} has these rules for every task. " * 4
+            runs.append(picks.run(f"{agent}{ticket}\n{rules}\n{quoted}", [pick], rng))
+
+    corpus = corpus_of(tmp_path, runs)
+
+    tickets = sorted(item.history[0].content[0].text[1] for item in corpus.held_out_actions)
+    assert len(tickets) == 4
+    assert tickets[::2] == tickets[1::2]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([], r"run\.jsonl: it is empty"),
+        ([{"weather": "fine"}], r"run\.jsonl: line 1: not a request"),
+        ([{"messages": [CHAT[0], {"role": "assistant", "content": "Done."}]}], "would send"),
+    ],
+)
+def test_logs_that_teach_nothing_are_refused_with_the_cause(tmp_path, lines, message):
+    with pytest.raises(InputError, match=message):
+        corpus_of(tmp_path, lines)
+
+
+def test_a_stray_file_among_the_logs_is_named_and_skipped(tmp_path, caplog):
+    (tmp_path / "settings.json").write_text('{"theme": "dark"}')
+
+    assert len(corpus_of(tmp_path, [{"messages": CHAT}]).actions) == 1
+    assert "settings.json" in caplog.text

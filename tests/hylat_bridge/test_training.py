@@ -137,17 +137,18 @@ def test_another_backbone_is_refused(adapter, tmp_path):
 
 def test_a_newer_format_is_refused(adapter, tmp_path):
     copy = shutil.copytree(adapter, tmp_path / "copy")
-    (copy / "adapter.json").write_text('{"format_version": 2}')
+    (copy / "adapter.json").write_text('{"format_version": 3}')
 
-    with pytest.raises(InputError, match="has format 2"):
+    with pytest.raises(InputError, match="has format 3"):
         open_adapter(copy)
 
 
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--recipe", "tiny"], "give paper, small, states or a TOML file"),
+        (["--recipe", "tiny"], "give logs, paper, small, states or a TOML file"),
         (["--recipe", "paper"], "give --qa or --logs"),
+        (["--recipe", "logs"], "give --qa or --logs"),
         (["--recipe", "states"], "need both --specialist and --lessons"),
     ],
 )
