@@ -13,7 +13,8 @@ from hylat_bridge.errors import InputError
 EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 POSITIVE = click.IntRange(min=1)
-EXTRA = {"torch", "transformers", "peft", "accelerate", "safetensors"}
+METHODS = ("refinement", "decomposition")
+EXTRA = {"torch", "transformers", "peft", "accelerate", "safetensors", "tqdm"}
 
 adapter_option = click.option("--adapter", type=FOLDER, required=True, help="A trained adapter.")
 backbone_option = click.option("--backbone", help="A Hugging Face model's name or folder.")
@@ -45,6 +46,7 @@ def main() -> None:
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @backbone_option
 @click.option("--qa", type=EXISTING, multiple=True, help="A QA file or folder. Repeats.")
+@click.option("--dialogues", type=EXISTING, multiple=True, help="Built for stage 2. Repeats.")
 @click.option("--logs", type=EXISTING, multiple=True, help="An agent log or folder. Repeats.")
 @click.option("--text-only", is_flag=True, help="Train the baseline that has no latents.")
 @click.option("--from", "start", type=FOLDER, help="Go on from this adapter.")
@@ -58,6 +60,29 @@ def train(recipe: str, out: Path, **options: Any) -> None:
 
     run.train(run.Run(load_recipe(recipe), **options), out)
     click.echo(f"Saved the adapter in {out}", err=True)
+
+
+@main.command()
+@click.option("--qa", type=EXISTING, multiple=True, required=True, help="As for train. Repeats.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True)
+@click.option("--api-base", metavar="URL", required=True, help="Its key is OPENAI_API_KEY.")
+@click.option("--strong", metavar="MODEL", required=True, help="Corrects, splits and combines.")
+@click.option("--weak", metavar="MODEL", help="Answers first in a refinement.")
+@click.option("--weak-api-base", metavar="URL", help="Its key is HYLAT_WEAK_API_KEY.")
+@click.option("--method", "methods", type=click.Choice(METHODS), multiple=True, default=METHODS)
+@click.option("--limit", type=POSITIVE, help="At most this many questions of each file.")
+@click.option("--workers", type=click.IntRange(1, 256), default=4, help="Requests at a time.")
+@click.option("--retries", type=click.IntRange(min=0), default=12, help="On a 429, 5xx or timeout.")
+@click.option("--max-tokens", type=POSITIVE, default=2048, help="For each reply.")
+def dialogues(out: Path, **options: Any) -> None:
+    """Build stage 2's dialogues into the file --out. The same command resumes after a kill."""
+    from hylat_bridge.dialogues.build import Build, build
+
+    outcomes = build(Build(**options), out)
+    for outcome, count in sorted(outcomes.items()):
+        click.echo(f"{count:>7} {outcome}")
+    if not any(outcome.endswith(": kept") for outcome in outcomes):
+        raise click.ClickException(f"no dialogue was kept: remove {out} to try again")
 
 
 @main.command()

@@ -30,11 +30,15 @@ class Item(BaseModel):
         return self.question + (f"\nChoices: {'; '.join(self.choices)}" if self.choices else "")
 
 
+def source_name(path: Path) -> str:
+    return path.name.partition(".jsonl")[0]
+
+
 def qa_corpus(paths: Sequence[Path], seed: int, per_file: int | None = None) -> Corpus:
     """Files named `…-test` are held out. If there is none, a tenth of every file is."""
     rng, corpus = Random(seed), Corpus()
     files = expand(paths, "*.jsonl", "*.jsonl.gz")
-    names = [path.name.partition(".jsonl")[0] for path in files]
+    names = list(map(source_name, files))
     has_tests = any(name.endswith("-test") for name in names)
     for path, name in zip(files, names, strict=True):
         items = read_rows(path, Item)

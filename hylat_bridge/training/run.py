@@ -12,6 +12,7 @@ from accelerate import Accelerator
 from hylat_bridge.actions import is_sent
 from hylat_bridge.adapter import TEXT_ARM, adapter_id, new_adapter, open_adapter, save_adapter
 from hylat_bridge.backbone import best_device, fastest_dtype
+from hylat_bridge.data.dialogues import read_dialogues
 from hylat_bridge.data.examples import ACTIONS, DEBATE, HELD_OUT, Corpus, elaborations
 from hylat_bridge.data.files import write_rows
 from hylat_bridge.data.notes import notes_corpus
@@ -42,6 +43,7 @@ class Run:
     sender: Path | None = None
     specialist: str | None = None
     lessons: Sequence[Path] = ()
+    dialogues: Sequence[Path] = ()
 
 
 def train(run: Run, out: Path) -> None:
@@ -107,15 +109,21 @@ def _course(run: Run) -> Course | None:
         return None
     if not (run.specialist and run.lessons):
         raise InputError("state tokens need both --specialist and --lessons")
-    if run.qa or run.logs or run.sender:
-        raise InputError("--qa, --logs and --sender do not apply to state tokens")
+    if run.qa or run.dialogues or run.logs or run.sender:
+        raise InputError("--dialogues, --qa, --logs and --sender do not apply to state tokens")
     return Course(load_specialist(run.specialist), run.lessons, run.recipe.states)
 
 
 def _corpus(run: Run) -> Corpus:
-    if not (run.recipe.notes or run.qa or run.logs):
+    if not (run.recipe.notes or run.qa or run.logs or run.dialogues):
         raise InputError("this recipe has no data of its own: give --qa or --logs")
     corpus = qa_corpus(run.qa, run.seed, run.recipe.qa_per_file)
+    if run.dialogues:
+        if not any("pair" in stage.batch for stage in run.recipe.stages):
+            raise InputError(
+                "--dialogues needs a recipe that trains on pair examples, as paper does"
+            )
+        corpus.pairs = read_dialogues(run.dialogues, corpus)  # in place of those made by rule
     if run.logs:
         # Only this needs the proxy's packages.
         from hylat_bridge.data.logs import logs_corpus

@@ -1,0 +1,1 @@
+"""Builds the dialogues of stage 2 with models behind an OpenAI-compatible URL."""
