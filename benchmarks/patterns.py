@@ -1,6 +1,6 @@
 """Checks that no regular expression, and no parser of replies, takes worse than linear time.
 
-    python -m benchmarks.patterns
+    python -m benchmarks.patterns [PART OF A NAME ...]
 
 It repeats pieces of texts that each pattern matches, keeps the slowest, and times those at two
 lengths. This is a search, not a proof.
@@ -10,6 +10,7 @@ import ast
 import importlib
 import re
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -28,11 +29,19 @@ ROOT = Path(__file__).parents[1]
 SCREEN, SHORT, LONG = 2_000, 16_000, 128_000  # characters
 LIMIT = 24  # for 8 times the text: linear takes 8 times as long, and quadratic 64
 CLOCK_FLOOR = 1e-4  # seconds
-GIVE_UP = 5  # seconds
+GIVE_UP = 5  # seconds of processor time
 KNOWN_SLOW = [r"\s+$", r"<a>.*?</a>", r"(a+)+b"]
 
 Scan = Callable[[str], object]
 Shape = tuple[str, str, str]  # a start, a piece to repeat, and an end
+
+
+def within(value: object) -> Iterator[re.Pattern[str]]:
+    if isinstance(value, re.Pattern) and isinstance(value.pattern, str):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from within(item)
 
 
 def patterns() -> Iterator[tuple[str, re.Pattern[str], bool]]:
@@ -49,16 +58,16 @@ def patterns() -> Iterator[tuple[str, re.Pattern[str], bool]]:
         for name, value in vars(module).items():
             scope = source if name.startswith("_") else everything
             uses = set(re.findall(rf"\b{name}\b(\.\w+|(?! =))", scope))
-            for item in value if isinstance(value, list | tuple) else [value]:
-                if isinstance(item, re.Pattern):
-                    yield f"{path} {name}", item, uses <= {".match", ".fullmatch"}
+            for item in [] if name.startswith("__") else within(value):
+                at_start = uses <= {".match", ".fullmatch", ".pattern"}
+                yield f"{path} {name}", item, at_start
         for call in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
             owner, _, method = ast.unparse(call.func).partition(".")
             inline = owner == "re" and method not in ("compile", "escape")
             if inline and isinstance(call.args[0], ast.Constant):
                 yield f"{path}:{call.lineno}", re.compile(call.args[0].value), "match" in method
     for text, _ in importlib.import_module("pact_proxy.core.providers.rules")._TABLE:
-        yield "pact_proxy/core/providers.py _TABLE", re.compile(text), False
+        yield "pact_proxy/core/providers/rules.py _TABLE", re.compile(text), False
 
 
 def shapes_for(pattern: re.Pattern[str]) -> set[Shape]:
@@ -83,12 +92,12 @@ def shapes_for(pattern: re.Pattern[str]) -> set[Shape]:
 def seconds(scan: Scan, shape: Shape, length: int) -> float:
     start, piece, end = shape
     text = start + piece * (length // len(piece)) + end
-    signal.alarm(GIVE_UP)
+    signal.setitimer(signal.ITIMER_VIRTUAL, GIVE_UP)
     began = time.thread_time()
     try:
         scan(text)
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     return time.thread_time() - began
 
 
@@ -118,13 +127,15 @@ def give_up(*_: object) -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGALRM, give_up)
+    signal.signal(signal.SIGVTALRM, give_up)
     report = Report()
     for slow in map(re.compile, KNOWN_SLOW):
         ratio, _ = growth(slow.findall, shapes_for(slow))
         report.check(f"control {slow.pattern}", f"{ratio:.0f}x", f"over {LIMIT}x", ratio > LIMIT)
 
     def check(name: str, scan: Scan, shapes: Callable[[], set[Shape]]) -> None:
+        if not any(part in name for part in sys.argv[1:] or [""]):
+            return
         ratio, shape = growth(scan, shapes())
         report.check(name, f"{ratio:.0f}x on {shape[:2]!a}", f"at most {LIMIT}x", ratio <= LIMIT)
 

@@ -5,7 +5,7 @@ import re
 from starlette.responses import JSONResponse
 
 _MESSAGES = re.compile(r".*/messages(/count_tokens)?")
-_GEMINI = re.compile(r".*/models/.+:\w+")
+_GEMINI = re.compile(r"(?>.*?/models/).+:\w+")
 # By status: OpenAI's type, Anthropic's type and Google's status.
 _KINDS = {
     400: ("invalid_request_error", "invalid_request_error", "INVALID_ARGUMENT"),

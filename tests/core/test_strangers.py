@@ -92,3 +92,13 @@ def test_prose_in_another_language_is_not_cut(said):
     first, second = send(run(step("ls", "a.py", said), step("ls .", "a.py", MUSING))).replies
     assert first == said
     assert len(second) < len(MUSING)
+
+
+@pytest.mark.parametrize("end", ["", "/", ".", "/)", "?x="])
+def test_a_link_stays_however_it_ends(end):
+    link = f"https://preview.example/quiet-otter{end}"
+    rows = source("a").splitlines()
+    output = "\n".join([*rows[:30], f"See {link}", *rows[30:]])
+    publishing = step({"command": "./publish"}, output, tool="bash")
+    assert not is_sent(output, publishing)
+    assert is_sent(link, publishing)

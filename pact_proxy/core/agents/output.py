@@ -12,7 +12,7 @@ FRAME_LINES = 8  # at each end
 MIN_PAYLOAD = 0.6  # share of a JSON result that one string must take, to count as its output
 
 _TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
-_JSON_FIELD = re.compile(r'"((?:[^"\\]++|\\.)*+)"(?:\s*+:\s*+("(?:[^"\\]++|\\.)*+"))?')
+_JSON_FIELD = re.compile(r'"((?:[^"\\]++|\\.)*+)"?(?:\s*+:\s*+("(?:[^"\\]++|\\.)*+"))?')
 _PAYLOAD_KEYS = {"output", "stdout", "content", "result", "text"}
 
 

@@ -8,7 +8,8 @@ from pact_proxy.core.lines import Lines
 ROUTINE = 4  # lines of one shape
 
 IDENTIFIER = re.compile(
-    r"\b(?:\w{2,10}://[^\s\"'<>]++|(?<!0x)(?=[a-f-]{0,40}+\d)(?=[\d-]{0,40}+[a-f])[0-9a-f][0-9a-f-]{6,}+"
+    r"\b\w{2,10}://[^\s\"'<>]++"
+    r"|\b(?:(?<!0x)(?=[a-f-]{0,40}+\d)(?=[\d-]{0,40}+[a-f])[0-9a-f][0-9a-f-]{6,200}+"
     r"|[A-Z]{2,10}-\d{2,}+|[a-z]{1,12}[_:-](?=[A-Za-z]{0,40}+\d)(?=\d{0,40}+[A-Za-z])[A-Za-z0-9]{8,}+)\b"
 )
 _CREATED = re.compile(r"\b(?:created|p?id|job|uuid|token|ticket)\b\D{0,30}\d", re.IGNORECASE)

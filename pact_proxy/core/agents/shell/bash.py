@@ -14,7 +14,7 @@ _QUOTED = re.compile(r"""'([^']*+)'|"((?:[^"\\]|\\.)*+)"|\\([^\w.])""", re.DOTAL
 _ESCAPE = re.compile(r'\\(["\\$`])')
 _HARMLESS_VARIABLE = re.compile(r"[a-z_]\w*+|LC_\w++|LANG|TZ|COLUMNS|NO_COLOR")
 # A here-document is text for a program, and would only slow the parser down.
-_QUOTED_HEREDOC = re.compile(r"<<-?\s*+(['\"])(\w{1,40})\1[^\n]*+\n")
+_QUOTED_HEREDOC = re.compile(r"<<-?\s*+(['\"])(\w{1,40})\1[^\n]*+\n?")
 
 
 def parse(line: str) -> Script | None:

@@ -16,8 +16,8 @@ _WRAPPER = re.compile(
 _TESTS = re.compile(
     r"(?:\S*/)?(?:py\.?test|unittest|nosetests|tox|jest|vitest|mocha|rspec|phpunit|ctest|bats"
     r"|(?:go|cargo|dotnet|mvnw?|gradlew?|make|swift|mix|deno|bun|django|playwright) test"
-    r"|(?:npm|pnpm|yarn|mise|just)(?: run)? test[\w:-]*+"
-    r"|(?:\S*python[\d.]*+ )?\S*(?:runtests\.py|manage\.py test|bin/test))(?: |$)"
+    r"|(?:npm|pnpm|yarn|mise|just)(?: run)? test[\w:-]*+)(?: |$)"
+    r"|(?:\S*python[\d.]*+ )?\S*(?:runtests\.py|manage\.py test|bin/test)(?: |$)"
 )
 _BUILDS = re.compile(
     r"(?:\S*/)?(?:(?:pip3?|uv pip|conda|apt|apt-get|npm|pnpm|yarn|bundle) (?:-\S++ )*+(?:install|ci"
