@@ -151,7 +151,7 @@ def gemini_faults(request: Received, blocks: list[Block], issued: Reasoning) -> 
     unsigned: list[int] = []
     for i, content in enumerate(request.history):
         parts = content.get("parts") or []
-        calls = [part for part in parts if "functionCall" in part]
+        calls = [part for part in parts if _call_in(part)]
         results = [result for part in parts if (result := _result_in(part))]
         if not parts or any(part == {"text": ""} for part in parts[:1]):
             yield f"contents[{i}].parts must not be empty"
@@ -169,7 +169,7 @@ def gemini_faults(request: Received, blocks: list[Block], issued: Reasoning) -> 
             signed = part.get("thoughtSignature", "")
             if signed.startswith("signed") and signed != gemini.signature(part):
                 yield f"contents[{i}]: Corrupted thought signature"
-        pending = [part["functionCall"]["name"] for part in calls]
+        pending = [_call_in(part)["name"] for part in calls]
         if content.get("role") != "model" and not results:
             unsigned = []  # only the current tool loop is checked
         unsigned += [i for part in calls[:1] if not part.get("thoughtSignature")]
@@ -177,6 +177,11 @@ def gemini_faults(request: Received, blocks: list[Block], issued: Reasoning) -> 
         yield f"These function calls have no response: {pending}"
     if unsigned and gemini.signs_calls(request.model):
         yield f"contents[{unsigned[0]}]: Function call is missing a thought_signature"
+
+
+def _call_in(part: Json) -> Json:
+    """Google takes both spellings, and LiteLLM writes the second."""
+    return part.get("functionCall") or part.get("function_call") or {}
 
 
 def _result_in(part: Json) -> Json | None:

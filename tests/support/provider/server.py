@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from tests.support.provider import chat, clearing, gemini, messages, responses, rules
 from tests.support.provider.billing import PRICES, Prices, PromptCache
 from tests.support.provider.exchange import Json, Received, Reply
+from tests.support.provider.faults import Faults
 from tests.support.provider.prompt import blocks_of
 
 WINDOWS = {"small-window": 8_192, "agent-window": 32_768}
@@ -48,6 +49,8 @@ class Provider:
         self.test_over.set()  # ends the stalls and holds that are still open
         self.test_over = Event()
         self.requests: list[Received] = []
+        self.counted: list[Received] = []  # the requests that only asked for a count
+        self.faults = Faults()
         self.default: Script = Reply("Done.")
         self.windows = dict(WINDOWS)
         self.prices = dict(PRICES)
@@ -87,7 +90,11 @@ class Provider:
         blocks = blocks_of(request.body)
         with self._lock:
             self.requests.append(request)
-            read = blocks_of(clearing.as_read(request)) if clearing.cleared_ids(request) else blocks
+            if refusal := self.faults.refusal(request):
+                request.refusal = refusal.text
+                return refusal
+            body = self.faults.as_read(request)
+            read = blocks if body is request.body else blocks_of(body)
             overflow = rules.window_faults(request, read, self.windows.get(request.model))
             request.refusal = next(
                 chain(faults(request, blocks, self._reasoning), clearing.faults(request), overflow),
@@ -100,7 +107,8 @@ class Provider:
         if reply.status == 200:
             with self._lock:
                 self._reasoning.update((call.id, reply.reasoning) for call in reply.calls)
-                request.usage = self._cache.usage(request.model, read, reply, dialect is messages)
+                usage = self._cache.usage(request.model, read, reply, dialect is messages)
+                request.usage = self.faults.billed(usage)
                 request.cost = self.prices.get(request.model, Prices()).cost(request.usage)
         return reply
 
@@ -122,19 +130,27 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: Any) -> None:
         pass
 
+    def do_GET(self) -> None:
+        provider = self.server.provider
+        if self.path.endswith("/v1/models"):
+            self._send(200, provider.faults.listing(provider.windows))
+        else:
+            self._send(404, chat.error(404, f"no route {self.path}"))
+
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["content-length"]))
         path = urlsplit(self.path).path
         route = path.rpartition("/")[2].rpartition(":")[2]
+        headers = {name.lower(): value for name, value in self.headers.items()}
         if route == "countTokens":
             asked = json.loads(body)
+            self.server.provider.counted.append(Received(path, headers, asked))
             blocks = blocks_of(asked.get("generateContentRequest", asked))
             self._send(200, {"totalTokens": sum(block.tokens for block in blocks)})
             return
         if route not in _ROUTES:
             self._send(404, chat.error(404, f"no route {path}"))
             return
-        headers = {name.lower(): value for name, value in self.headers.items()}
         request = Received(path, headers, json.loads(body))
         dialect, test_over = _ROUTES[route][0], self.server.provider.test_over
         reply = self.server.provider.answer(request, route)
@@ -145,7 +161,8 @@ class _Handler(BaseHTTPRequestHandler):
             events = dialect.events(dialect.whole(request, reply), request)
             self._stream(events, dialect, reply.hold, test_over)
         else:
-            self._send(200, dialect.whole(request, reply))
+            answer = dialect.whole(request, reply)
+            self._send(200, self.server.provider.faults.told(request, answer))
 
     def _send(self, status: int, answer: Json) -> None:
         payload = json.dumps(answer).encode()
