@@ -2,6 +2,7 @@
 
 import click
 
+from pact_proxy.cli.doctor.command import doctor
 from pact_proxy.cli.keys import keys
 from pact_proxy.cli.run import run
 from pact_proxy.cli.serve import serve
@@ -9,7 +10,8 @@ from pact_proxy.replay.command import replay
 
 
 @click.group(
-    commands=[serve, run, replay, keys], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[serve, run, doctor, replay, keys],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="pact-proxy")
 def main() -> None:

@@ -20,7 +20,7 @@ from pact_proxy.settings import ConfigError, read_yaml
 
 HANDLER = "pact_hooks.handler"
 AUTHENTICATION = "pact_hooks.issued_keys.authenticate"
-_FROM_ENVIRONMENT = "os.environ/"
+FROM_ENVIRONMENT = "os.environ/"
 
 Config = dict[str, Any]
 
@@ -47,6 +47,7 @@ class _Params(_Open):
 class _Info(_Open):
     max_input_tokens: int | None = Field(default=None, gt=0)
     input_cost_per_token: float | None = Field(default=None, ge=0)
+    pact_token_ratio: float | None = Field(default=None, ge=0.1, le=10)
     pact_hylat_url: str | None = Field(default=None, pattern=r"^https?://")
 
 
@@ -61,21 +62,30 @@ class _Config(_Open):
     include: list[str] = []
     general_settings: Config | None = None
     litellm_settings: Config | None = None
+    router_settings: Config | None = None
+    environment_variables: Config | None = None
 
 
 def from_file(path: Path) -> Config:
     config = read_yaml(path)
     if not isinstance(config, dict) or not (config.get("model_list") or config.get("include")):
         raise ConfigError(f"{path}: model_list: a LiteLLM config needs at least one model")
-    try:
-        _Config.model_validate(config)
-    except ValidationError as error:
-        raise ConfigError(f"{path}: {describe(error)}") from None
+    checked(config, path)
     # LiteLLM gets a copy in another folder, and must still find what lies beside the original.
     folder = path.resolve().parent
     sys.path.append(str(folder))
     if "include" in config:
         config["include"] = [str(folder / name) for name in config["include"]]
+    return config
+
+
+def checked(config: object, path: Path) -> Config:
+    if not isinstance(config, dict):
+        raise ConfigError(f"{path}: expected a LiteLLM config, with fields such as model_list")
+    try:
+        _Config.model_validate(config)
+    except ValidationError as error:
+        raise ConfigError(f"{path}: {describe(error)}") from None
     for entry in config.get("model_list", []):
         resolved(entry["litellm_params"].get("api_key"), f"the key of {entry['model_name']}")
     return config
@@ -114,9 +124,9 @@ def with_hook(config: Config) -> Config:
 
 def resolved(value: object, meaning: str) -> str | None:
     """A setting that may name an environment variable."""
-    if not isinstance(value, str) or not value.startswith(_FROM_ENVIRONMENT):
+    if not isinstance(value, str) or not value.startswith(FROM_ENVIRONMENT):
         return None if value is None else str(value)
-    name = value.removeprefix(_FROM_ENVIRONMENT)
+    name = value.removeprefix(FROM_ENVIRONMENT)
     if not os.environ.get(name):
         raise ConfigError(f"{name} is not set. The config names it as {meaning}.")
     return os.environ[name]

@@ -1,4 +1,4 @@
-"""What `serve` and `run` share: their options, and all that can be checked before LiteLLM loads."""
+"""What `serve`, `run` and `doctor` share: options, and what is checked before LiteLLM loads."""
 
 import errno
 import os
@@ -12,11 +12,16 @@ import click
 
 from pact_proxy.cli import config as litellm_config
 from pact_proxy.cli import environment, speed
+from pact_proxy.cli.config import Config
 from pact_proxy.cli.home import generated_master_key, home
-from pact_proxy.core.policy import PolicyError
+from pact_proxy.core.policy import Policy, PolicyError
 from pact_proxy.settings import ConfigError, Settings, load_agents, read_settings
 
 F = TypeVar("F", bound=Callable[..., None])
+
+
+class PortInUse(ConfigError):
+    pass
 
 
 class Launch(NamedTuple):
@@ -77,40 +82,61 @@ def prepare(
     port: int,
     routing: litellm_config.Routing,
 ) -> Launch:
-    from pact_proxy.gateway.policies import configured_policies  # slow, and `replay` needs none
-    from pact_proxy.store.storage import check_store
+    from pact_proxy.store.storage import check_store  # slow, and `replay` needs none
 
-    if config and (models or api_base):
-        raise click.UsageError("Give either --config or --model, not both.")
-    if api_base and not models:
-        raise click.UsageError("--api-base needs --model.")
-    if api_base and not api_base.startswith(("http://", "https://")):
-        raise click.UsageError("--api-base must start with http:// or https://.")
-    os.environ["PACT_POLICY"] = policy or os.environ.get("PACT_POLICY") or "balanced"
-    os.environ["PACT_HOME"] = str(home())
-    environment.set_defaults()
+    check_options(models, api_base, config)
     with as_one_line():
-        settings = read_settings()
-        default, _ = configured_policies(settings)
-        load_agents(settings.agents)
-        listener = _bind(host, port)
+        settings, default = read_environment(policy)
+        listener = bind(host, port)
         check_store(settings)
         written = litellm_config.from_file(config) if config else {}
-        environment.hide_unused_services(written)
-        speed.before_litellm(written)
-        made = written or litellm_config.from_models(models, api_base, routing)
-        general = made.get("general_settings") or {}
-        if general.get("master_key") in (None, "os.environ/LITELLM_MASTER_KEY"):
-            given = os.environ.get("LITELLM_MASTER_KEY", "").strip()
-        else:
-            given = litellm_config.resolved(general["master_key"], "the master key") or ""
+        made = configured(written, models, api_base, routing)
+        given = given_master_key(made)
         key = os.environ["LITELLM_MASTER_KEY"] = given or generated_master_key()
     shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}"
     return Launch(made, settings, listener, url, key, not given, default.name)
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def check_options(models: tuple[str, ...], api_base: str | None, config: Path | None) -> None:
+    if config and (models or api_base):
+        raise click.UsageError("Give either --config or --model, not both.")
+    if api_base and not models:
+        raise click.UsageError("--api-base needs --model.")
+    if api_base and not api_base.startswith(("http://", "https://")):
+        raise click.UsageError("--api-base must start with http:// or https://.")
+
+
+def read_environment(policy: str | None) -> tuple[Settings, Policy]:
+    """With our defaults put into it, where the hook will look."""
+    from pact_proxy.gateway.policies import configured_policies  # slow, and `replay` needs none
+
+    os.environ["PACT_POLICY"] = policy or os.environ.get("PACT_POLICY") or "balanced"
+    os.environ["PACT_HOME"] = str(home())
+    environment.set_defaults()
+    settings = read_settings()
+    default, _ = configured_policies(settings)
+    load_agents(settings.agents)
+    return settings, default
+
+
+def configured(
+    written: Config, models: tuple[str, ...], api_base: str | None, routing: litellm_config.Routing
+) -> Config:
+    """`written` is the config file's content, if there is one. It may import LiteLLM."""
+    environment.hide_unused_services(written)
+    speed.before_litellm(written)
+    return written or litellm_config.from_models(models, api_base, routing)
+
+
+def given_master_key(config: Config) -> str:
+    written = (config.get("general_settings") or {}).get("master_key")
+    if written in (None, "os.environ/LITELLM_MASTER_KEY"):
+        return os.environ.get("LITELLM_MASTER_KEY", "").strip()
+    return litellm_config.resolved(written, "the master key") or ""
+
+
+def bind(host: str, port: int) -> socket.socket:
     """A client that comes early waits until the proxy is ready."""
     listener = socket.socket(
         socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
@@ -121,7 +147,7 @@ def _bind(host: str, port: int) -> socket.socket:
         listener.listen()
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise ConfigError(f"Port {port} is in use. Choose another with --port.") from None
+            raise PortInUse(f"Port {port} is in use. Choose another with --port.") from None
         raise ConfigError(f"Cannot listen on {host}:{port}: {error.strerror}") from None
     return listener
 

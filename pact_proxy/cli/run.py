@@ -5,10 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 from typing import Any, TextIO
 
 import click
@@ -16,11 +13,10 @@ import click
 from pact_proxy.cli.agents.billing import Billing, billing_for
 from pact_proxy.cli.agents.catalogue import agent_for
 from pact_proxy.cli.agents.start import prepared
+from pact_proxy.cli.background import in_background
 from pact_proxy.cli.home import home
 from pact_proxy.cli.launch import Launch, as_one_line, options, prepare
 from pact_proxy.cli.outcome import summary
-
-DRAIN_SECONDS = 2  # the only client has gone
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -59,23 +55,12 @@ def run(command: tuple[str, ...], **chosen: Any) -> None:
 
 
 def _beside_a_proxy(launch: Launch, command: list[str], env: dict[str, str]) -> int:
-    from pact_proxy.cli.server import Server
-
     log = home() / "run.log"
     click.echo(f"Starting the proxy, with policy {launch.policy}. Its log is {log}.", err=True)
-    ready = threading.Event()
-    with _output_to(log) as (stdout, stderr):
-        server = Server(launch.config, DRAIN_SECONDS, ready.set)
-        thread = threading.Thread(target=server.run, args=([launch.listener],), daemon=True)
-        thread.start()
-        while thread.is_alive() and not ready.wait(0.1):
-            pass
-        status = _wait_for(command, env, stdout, stderr) if ready.is_set() else None
-        server.should_exit = True
-        thread.join()
-    if status is None:
-        raise click.ClickException(f"LiteLLM did not start. See {log}.")
-    return status
+    with in_background(launch.config, launch.listener, log) as screen:
+        if screen:
+            return _wait_for(command, env, *screen)
+    raise click.ClickException(f"LiteLLM did not start. See {log}.")
 
 
 def _pointers(launch: Launch) -> dict[str, str]:
@@ -96,18 +81,3 @@ def _wait_for(command: list[str], env: dict[str, str], stdout: TextIO, stderr: T
         for ending in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(ending, lambda number, _: agent.send_signal(number))
         return agent.wait()
-
-
-@contextmanager
-def _output_to(log: Path) -> Iterator[tuple[TextIO, TextIO]]:
-    """Keeps LiteLLM off the agent's screen. Yields the real stdout and stderr."""
-    log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with log.open("w") as file, os.fdopen(os.dup(1), "w") as out, os.fdopen(os.dup(2), "w") as err:
-        os.dup2(file.fileno(), 1)
-        os.dup2(file.fileno(), 2)
-        try:
-            yield out, err
-        finally:
-            sys.stdout.flush()
-            os.dup2(out.fileno(), 1)
-            os.dup2(err.fileno(), 2)

@@ -64,7 +64,7 @@ def profile_of(model: str, info: Mapping[str, Any]) -> ModelProfile:
         rules_for(model),
         window=windows.window_of(model, window or sibling.get("max_input_tokens", 0)),
         image_rate=images.rate_for(model),
-        vocabulary=windows.vocabulary_of(model),
+        vocabulary=float(info.get("pact_token_ratio") or windows.vocabulary_of(model)),
         input_only=windows.is_input_only(model),
         sibling=sibling.get("name", ""),
         borrows_window=bool(sibling) and not window,

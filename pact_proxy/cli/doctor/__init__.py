@@ -1,0 +1,1 @@
+"""`pact-proxy doctor`: checks a set-up with a few small real calls."""
