@@ -7,6 +7,7 @@ import pytest
 from tests.core.chat import BLOCK, MUSING, source
 from tests.gateway.agents import Tenant, action
 from tests.support.conversation import stream_events
+from tests.support.provider.prompt import blocks_of
 
 NEW, OLD = "gemini-3-flash-preview", "gemini-2.5-pro"
 TOOLS = [{"functionDeclarations": [{"name": "bash", "description": "Runs a shell command."}]}]
@@ -68,3 +69,32 @@ def test_strict_asks_again_for_a_missing_block(proxy, provider):
     agent.ask()
     assert agent.history[-1]["parts"][0]["text"] == BLOCK
     assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("prefix", ["/v1beta", ""])
+def test_tokens_are_counted_by_the_provider_whole_and_unbooked(proxy, provider, prefix):
+    tenant = Tenant(proxy, "balanced")
+    agent = Agent(tenant, NEW, streams=False)
+    for number in range(2):
+        provider.say(action("I look.", f"cat part{number}.py"))
+        agent.ask()
+        agent.answer(source("same", 80))
+    body = {"contents": agent.history}
+
+    response = agent.http.post(f"{prefix}/models/{NEW}:countTokens", json=body)
+
+    assert response.status_code == 200, response.text
+    assert response.json()["totalTokens"] == sum(block.tokens for block in blocks_of(body))
+    (counted,) = provider.counted
+    assert counted.model == NEW
+    assert json.dumps(counted.history).count(json.dumps(source("same", 80))) == 2
+    assert counted.headers["x-goog-api-key"] == "provider-key"
+    assert tenant.key not in str(counted)
+    tenant.http = proxy.client(tenant.key)
+    assert tenant.totals_after(2)["cost"] == pytest.approx(provider.bill)
+
+
+def test_counting_needs_a_key(proxy, provider):
+    body = {"contents": [{"role": "user", "parts": [{"text": "Hello."}]}]}
+    response = proxy.client("sk-wrong").post(f"/v1beta/models/{NEW}:countTokens", json=body)
+    assert (response.status_code, provider.counted) == (401, [])
