@@ -1,9 +1,13 @@
 """`pact-proxy serve`."""
 
+import shlex
+import shutil
+import sys
 from typing import Any
 
 import click
 
+from pact_proxy.cli.agents.catalogue import catalogue
 from pact_proxy.cli.agents.setup import instructions
 from pact_proxy.cli.config import Routing
 from pact_proxy.cli.launch import Launch, as_one_line, options, prepare
@@ -21,7 +25,7 @@ def serve(**chosen: Any) -> None:
 
     launch = prepare(**chosen, routing=Routing())
     with as_one_line():
-        greeting = _greeting(launch)
+        greeting = _greeting(launch, _run_command(chosen))
     click.echo("Starting LiteLLM…", err=True)
     server = Server(launch.config, launch.settings.drain_seconds, lambda: click.echo(greeting))
     server.run([launch.listener])
@@ -29,7 +33,23 @@ def serve(**chosen: Any) -> None:
         raise click.ClickException("LiteLLM did not start. Its reason is above.")
 
 
-def _greeting(launch: Launch) -> str:
+def _run_command(chosen: dict[str, Any]) -> str:
+    """`run` with these options and an agent that is installed, or else its help."""
+    is_on_path = shutil.which("pact-proxy") == sys.argv[0]
+    words = ["pact-proxy" if is_on_path else sys.argv[0], "run"]
+    agents = [name for name, agent in catalogue().agents.items() if not agent.subcommands]
+    program = next(filter(shutil.which, agents), None)
+    may_hold_a_password = {"@", "?"} & set(chosen["api_base"] or "")
+    if not program or may_hold_a_password:
+        return shlex.join([*words, "--help"])
+    given = [("model", model) for model in chosen["models"]]
+    given += [(name, chosen[name]) for name in ("api_base", "config", "policy") if chosen[name]]
+    for name, value in given:
+        words += [f"--{name.replace('_', '-')}", str(value)]
+    return shlex.join([*words, "--", program])
+
+
+def _greeting(launch: Launch, run_command: str) -> str:
     rows = {
         "URL": f"{launch.url}  (OpenAI clients: {launch.url}/v1)",
         # A key that the operator set stays out of the logs.
@@ -40,8 +60,10 @@ def _greeting(launch: Launch) -> str:
     }
     return "\n".join(
         [
-            "Each agent's settings, with KEY as below and any FOLDER. `pact-proxy run` sets them.",
+            "Each agent's settings, with KEY as below and any FOLDER.",
             *instructions(launch),
+            "To have them set for you, on a proxy that lasts as long as the agent:",
+            f"  {run_command}",
             "",
             "pact-proxy is ready.",
             *(f"  {name:10} {text}" for name, text in rows.items()),

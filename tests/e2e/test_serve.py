@@ -1,11 +1,14 @@
 """`pact-proxy serve` as a newcomer meets it: each mistake gets one line that says what to do."""
 
+import shlex
+import shutil
 import socket
 import subprocess
 
 import pytest
 
 from pact_proxy.cli.agents.catalogue import catalogue
+from pact_proxy.cli.serve import _run_command
 from tests.support.conversation import DIALECTS, Conversation
 from tests.support.process import clean_environment, eventually, free_port
 from tests.support.proxy import SCRIPTS, pact_serve
@@ -79,6 +82,35 @@ def test_each_agents_settings_are_printed_without_the_operators_key(bare_proxy):
     assert f"ANTHROPIC_BASE_URL={bare_proxy.url} ANTHROPIC_AUTH_TOKEN=KEY" in log
     assert f"-cmodel_providers.pact.base_url={bare_proxy.url}/v1" in log
     assert bare_proxy.key not in log
+
+
+@pytest.mark.parametrize(
+    ("installed", "api_base", "words"),
+    [
+        (
+            "codex",
+            "http://127.0.0.1:1/v1",
+            "--model 'my model' --api-base {} --policy max -- codex",
+        ),
+        ("codex", "http://me:secret@127.0.0.1:1/v1", "--help"),
+        ("no-agent", "http://127.0.0.1:1/v1", "--help"),
+    ],
+)
+def test_the_hint_at_run_is_a_whole_command(installed, api_base, words, tmp_path, monkeypatch):
+    for program in ("pact-proxy", installed):
+        (tmp_path / program).touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("sys.argv", [str(tmp_path / "pact-proxy")])
+    chosen = {"models": ("my model",), "api_base": api_base, "config": None, "policy": "max"}
+
+    assert _run_command(chosen) == f"pact-proxy run {words.format(api_base)}"
+
+
+def test_the_hint_at_run_names_a_program_that_is_there(bare_proxy):
+    log = eventually(lambda: "is ready" in bare_proxy.log and bare_proxy.log)
+    (hint,) = (line for line in log.splitlines() if "pact-proxy run" in line)
+
+    assert shutil.which(shlex.split(hint)[0])
 
 
 def test_another_projects_services_are_left_alone_and_named(bare_proxy):
