@@ -43,7 +43,7 @@ def log_claude_in(folder):
     (folder / "home/.claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
 
 
-@pytest.mark.parametrize("name", agents(*(name for name in LAUNCHED if name != "aider")))
+@pytest.mark.parametrize("name", agents(*LAUNCHED))
 def test_it_finishes_a_task_that_folds(name, tmp_path):
     agent, outcome = LAUNCHED[name], finished(name, tmp_path)
 
@@ -58,16 +58,9 @@ def test_it_finishes_a_task_that_folds(name, tmp_path):
     assert len(FOLDED.findall(json.dumps(last.history))) > scenario.BUILDS / 2
     if agent.recall:  # the model asked for the first build's log again, and has all of it
         assert json.dumps(last.history[-2:]).count("src/part0/unit") == 110
-
-
-@pytest.mark.more_agents
-def test_aider_saves_by_cache_markers(tmp_path):
-    """It sends command output as its user's own words, which are never folded."""
-    outcome = finished("aider", tmp_path)
-
-    usage = outcome.turns[-2].usage  # the last has the changed file, early in its prompt
-    assert usage.cache_read > usage.input / 2
-    assert re.search(r"Saved about \$[\d.]+ of \$[\d.]+\.$", outcome.screen)
+    if name == "aider":  # it sends no cache markers, and its user's words lie among the outputs
+        assert json.dumps(last.history).count("Go on.") == scenario.BUILDS + 1
+        assert sum(turn.usage.cache_read for turn in outcome.turns) > 0
 
 
 @pytest.mark.parametrize("name", [n for n in LAUNCHED if n != "aider"])
