@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from pact_proxy.replay.options import check_page, policy_and_agents, write_page
+
 
 @click.command()
 @click.argument(
@@ -40,26 +42,16 @@ def replay(
     Gzip is read too.
     """
     # Imported here, so that other commands and --help start quickly.
-    from pact_proxy.core.policy import PolicyError
     from pact_proxy.replay import page, terminal
     from pact_proxy.replay.job import Job
-    from pact_proxy.settings import ConfigError, load_agents, load_policy, read_settings
 
-    if html and html.is_file() and html.suffix.lower() not in (".html", ".htm"):
-        # `--html *.jsonl` takes the first log for the page's name.
-        raise click.BadParameter(f"{html} exists and is not a page", param_hint="--html")
-    try:
-        agents = load_agents(read_settings().agents)
-    except ConfigError as error:
-        raise click.ClickException(str(error)) from None
-    try:
-        job = Job(load_policy(policy), model, agents)
-    except (ConfigError, PolicyError) as error:
-        raise click.BadParameter(str(error), param_hint="--policy") from None
+    check_page(html)
+    chosen, agents = policy_and_agents(policy)
+    job = Job(chosen, model, agents)
     with terminal.progress_bar() as progress:
-        job.read(paths, progress)
+        job.logs.read(paths, progress)
         job.replay(progress)
-    for problem in job.problems():
+    for problem in job.logs.problems():
         terminal.warn(problem)
     if not job.replays:
         raise click.ClickException("nothing to replay; --help lists the formats")
@@ -69,11 +61,6 @@ def replay(
     else:
         terminal.print_summary(summary)
     if html:
-        try:
-            html.parent.mkdir(parents=True, exist_ok=True)
-            html.write_text(page.render(summary, job.replays), "utf-8", errors="replace")
-        except OSError as error:
-            raise click.ClickException(f"cannot write {html}: {error.strerror}") from None
-        terminal.warn(f"Wrote {html}")
-    if any(path in job.unreadable for path in paths):
+        write_page(html, page.render(summary, job.replays))
+    if any(path in job.logs.unreadable for path in paths):
         raise SystemExit(1)

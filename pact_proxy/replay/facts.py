@@ -59,10 +59,10 @@ class Facts:
     def _action(self, reply: Reply) -> str:
         if self.acts_in_text:
             return text_action(reply.text)
-        return "\n".join(_unwrapped(call.arguments) for call in reply.calls)
+        return "\n".join(unwrapped(call.arguments) for call in reply.calls)
 
     def _read(self, message: Message, is_recorded: bool) -> frozenset[str]:
-        lines = _lines(_text_of(message))
+        lines = visible_lines(_text_of(message))
         names = _names("\n".join(lines))
         facts = {*_quotes(lines), *(NAME + name for name in names)}
         if used := names & self._used:
@@ -93,7 +93,7 @@ def text_action(text: str) -> str:
 def _spelled_out(action: str) -> frozenset[str]:
     if action.startswith("```"):
         action = action.partition("\n")[2].removesuffix("\n```")
-    lines = _lines(action)
+    lines = visible_lines(action)
     writes_code = action.count("\n") + 1 >= MIN_CODE_LINES
     names = (name for name in _names("\n".join(lines)) if not is_common(name))
     kinds = ((USE if writes_code and name.isidentifier() else NAME) + name for name in names)
@@ -102,12 +102,12 @@ def _spelled_out(action: str) -> frozenset[str]:
 
 def _text_of(message: Message) -> str:
     if isinstance(message, Entry):
-        return _unwrapped(message.text) if message.text.startswith(("{", "[{")) else message.text
-    arguments = (_unwrapped(call.arguments) for call in message.calls)
+        return unwrapped(message.text) if message.text.startswith(("{", "[{")) else message.text
+    arguments = (unwrapped(call.arguments) for call in message.calls)
     return "\n".join([message.signed_reasoning or message.reasoning, message.text, *arguments])
 
 
-def _unwrapped(text: str) -> str:
+def unwrapped(text: str) -> str:
     """The values in JSON, so that the lines inside its strings are lines again."""
     try:
         return "\n".join(_values(json.loads(text)))
@@ -123,7 +123,7 @@ def _values(value: object) -> Iterator[str]:
         yield str(value)
 
 
-def _lines(text: str) -> list[str]:
+def visible_lines(text: str) -> list[str]:
     """As a terminal shows them, without line numbers or blank lines."""
     rows = _TERMINAL_CODE.sub("", text).split("\n")
     overwritten = (row.rstrip("\r").rpartition("\r")[2] for row in rows)

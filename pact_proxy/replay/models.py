@@ -10,13 +10,13 @@ from pact_proxy.core.providers.windows import vocabulary_of
 from pact_proxy.litellm_data import model_info
 from pact_proxy.replay.runs import Run
 
-_SIGNS_REASONING = re.compile(r"claude|gemini|gpt-(?!oss)|\bo\d", re.IGNORECASE)
+SIGNS_REASONING = re.compile(r"claude|gemini|gpt-(?!oss)|\bo\d", re.IGNORECASE)
 
 
 def profile_for(model: str, chosen: Policy, is_stand_in: bool) -> ModelProfile:
     """A custom policy's prices and window describe the model, so they hold for every row."""
     profile = profile_of(model, model_info(model))._replace(clears=is_offered(model))
-    if is_stand_in and _SIGNS_REASONING.search(model):
+    if is_stand_in and SIGNS_REASONING.search(model):
         # The recorded model's reasoning may be plain text. This one's could not be dropped.
         profile = profile._replace(rules=profile.rules._replace(needs_reasoning=True))
     return overridden(profile, chosen)

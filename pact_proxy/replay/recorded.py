@@ -8,6 +8,7 @@ from pact_proxy.dialects import CHAT, MESSAGES, RESPONSES
 from pact_proxy.dialects.base import Json, Reading, string
 from pact_proxy.replay.checks import unread_text
 from pact_proxy.replay.receipts import NO_RECEIPT, Receipt, receipt_of, receipt_of_request
+from pact_proxy.replay.sampling import Sampling, sampling_in
 
 RECEIPT = "receipt"  # where a reader puts a reply's receipt, in its message
 MAX_TURNS = 10_000
@@ -35,6 +36,7 @@ class Recorded(NamedTuple):
     name: str = ""
     caveat: str = ""
     download_of: float | None = None  # if it is from the dashboard, when the request was made
+    sampling: Sampling = ()
 
     def unless_billed(self, caveat: str) -> "Recorded":
         """Adds a caveat about what the log lacks, unless its usage makes up for that."""
@@ -44,7 +46,8 @@ class Recorded(NamedTuple):
 def transcript(body: Json, model: object, caveat: str = "") -> Recorded:
     history, (request, places) = _read(body)
     receipts = tuple(_receipt_in(history[place.start : place.reply_end]) for place in places)
-    return Recorded(request, string(model), is_transcript=True, receipts=receipts, caveat=caveat)
+    recorded = Recorded(request, string(model), is_transcript=True, receipts=receipts)
+    return recorded._replace(caveat=caveat, sampling=sampling_in(body))
 
 
 def exchange(body: Json, model: object, response: Any, time: object = None) -> Recorded:
@@ -53,7 +56,9 @@ def exchange(body: Json, model: object, response: Any, time: object = None) -> R
     except WRONG_SHAPE:
         response = None
     request, receipt = request_of(body), receipt_of_request(body, response, time)
-    return Recorded(request, string(model), _reply_of(response), receipt)
+    return Recorded(
+        request, string(model), _reply_of(response), receipt, sampling=sampling_in(body)
+    )
 
 
 def request_of(body: Json) -> Request:

@@ -10,6 +10,7 @@ from pact_proxy.core.turns import Reply, Request, Turn
 from pact_proxy.replay.log import Log
 from pact_proxy.replay.receipts import NO_RECEIPT, Receipt
 from pact_proxy.replay.recorded import Recorded
+from pact_proxy.replay.sampling import Sampling
 
 
 class Step(NamedTuple):
@@ -30,6 +31,7 @@ class Run:
     model: str
     steps: list[Step]
     unlogged: int = 0
+    sampling: Sampling = ()
 
     def turns(self) -> set[Turn]:
         histories = {id(step.history): step.history for step in self.steps}
@@ -65,7 +67,7 @@ def runs_of(logs: list[Log]) -> list[Run]:
             name = f"{log.name}: {recorded.name}" if recorded.name else log.name
             implies_earlier = recorded.is_transcript or len(log.recorded) == 1
             steps = _earlier_steps(recorded) if implies_earlier else []
-            run = Run(name, recorded.model, steps, recorded.unlogged)
+            run = Run(name, recorded.model, steps, recorded.unlogged, recorded.sampling)
             runs.append(run)
         if not recorded.is_transcript:
             conversations.note(recorded, run)

@@ -14,7 +14,7 @@ from pact_proxy.replay.bill import Bill, Usage, bill_of
 from pact_proxy.replay.cache import PromptCache
 from pact_proxy.replay.context import Change, Context
 from pact_proxy.replay.facts import LINE, Facts
-from pact_proxy.replay.models import token_rate
+from pact_proxy.replay.models import is_unmarked, shares_cache, token_rate
 from pact_proxy.replay.recording import Moment, moments_of
 from pact_proxy.replay.rereads import Rereads
 from pact_proxy.replay.runs import Run
@@ -67,9 +67,12 @@ def simulate(
     profile: ModelProfile,
     tick: Callable[[], None],
     agents: tuple[AgentProfile, ...] = (),
-    unmarked: bool = False,
+    max_rereads: int = MAX_REREADS,
 ) -> Replayed:
-    """An `unmarked` run gets the cache only where a policy adds markers."""
+    # An unmarked run gets the cache only where a policy adds markers.
+    unmarked = profile.rules.marker_cache and is_unmarked(run, model)
+    if unmarked or not shares_cache(run.model, model):
+        run.forget_cache()
     sizes = Sizes(profile.image_rate)
     facts = Facts((step.reply for step in run.steps if step.reply), run.turns())
     moments = moments_of(run, profile, sizes, facts)
@@ -77,7 +80,7 @@ def simulate(
     for policy in policies:
         agent = _Agent(Compactor(agents), policy, profile, sizes, facts, unmarked)
         for moment in moments:
-            agent.act(moment)
+            agent.act(moment, max_rereads)
             tick()
         outcomes[policy.name] = agent.outcome
     recorded = [moment.usage.without_cache() if unmarked else moment.usage for moment in moments]
@@ -103,7 +106,7 @@ class _Agent:
         self._unmarked, self._adds_markers = unmarked, False
         self.outcome = Outcome()
 
-    def act(self, moment: Moment) -> None:
+    def act(self, moment: Moment, max_rereads: int) -> None:
         outcome, recorded = self.outcome, moment.step.request()
         changes: list[Change] = []
         profile = with_hour_cache(self._profile) if moment.hour_cache else self._profile
@@ -111,7 +114,7 @@ class _Agent:
             profile = profile._replace(clears=False)
         if moment.is_cold:
             self._cache.expire()
-        for attempt in range(MAX_REREADS + 1):
+        for attempt in range(max_rereads + 1):
             request = self._rereads.within(recorded)
             plan = self._compactor.plan(request, self._policy, profile)
             compaction, self._adds_markers = plan.compaction, plan.may_mark
@@ -120,7 +123,7 @@ class _Agent:
             if not attempt and _has_lines(moment.needs):
                 outcome.edits += 1
                 outcome.edits_at_once += not _has_lines(missing)
-            may_look = missing and attempt < MAX_REREADS
+            may_look = missing and attempt < max_rereads
             again = self._rereads.add(recorded, missing) if may_look else None
             if not again or not again.reply:
                 break

@@ -18,7 +18,7 @@ def progress_bar() -> Progress:
 
 
 def warn(message: str) -> None:
-    click.echo(_printable(message), err=True)
+    click.echo(printable(message), err=True)
 
 
 def print_summary(summary: Json) -> None:
@@ -31,16 +31,16 @@ def print_summary(summary: Json) -> None:
         table.add_column(heading, justify=justify, width=width, overflow="fold")
     for row in rows:
         style = "bold" if row[0] == summary["policy"] else None
-        table.add_row(*(Text(_printable(cell)) for cell in row), style=style)
+        table.add_row(*(Text(printable(cell)) for cell in row), style=style)
     console = Console(highlight=False, markup=False, emoji=False)
     console.print(title(summary))
     console.print(headline(summary), style="bold")
     console.print(table)
     console.print(summary["recommendation"]["reason"], end="\n\n")
     for note in summary["notes"]:
-        console.print(_printable(note), style="dim")
+        console.print(printable(note), style="dim")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from logs, and must not steer the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

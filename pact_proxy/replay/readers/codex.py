@@ -24,6 +24,7 @@ def read(rows: list[Json]) -> Iterator[Recorded]:
             session.body["instructions"] = dig(payload, "base_instructions", "text")
         elif kind == "turn_context":
             session.model = payload.get("model") or session.model
+            session.body["reasoning_effort"] = payload.get("effort")
         elif kind == "compacted":
             summary = {"role": "user", "content": payload.get("message")}
             session.restart(list(map(_as_sent, payload.get("replacement_history") or [summary])))

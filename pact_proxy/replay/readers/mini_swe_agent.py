@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pact_proxy.dialects.base import Json
 from pact_proxy.replay.receipts import dig, receipt_of
 from pact_proxy.replay.recorded import RECEIPT, Recorded, transcript
+from pact_proxy.replay.sampling import sampling_in
 
 FORMAT = "a mini-swe-agent trajectory"
 
@@ -23,4 +24,6 @@ def read(record: Json) -> Iterator[Recorded]:
             history += (item | receipt for item in message["output"])
         elif message.get("role") != "exit":
             history.append(message | receipt)
-    yield transcript({"messages": history}, dig(record, "info", "config", "model", "model_name"))
+    model = dig(record, "info", "config", "model")
+    recorded = transcript({"messages": history}, dig(model, "model_name"))
+    yield recorded._replace(sampling=sampling_in(dig(model, "model_kwargs")))

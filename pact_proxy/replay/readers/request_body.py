@@ -8,6 +8,7 @@ from pact_proxy.dialects.base import Json, string
 from pact_proxy.dialects.export import chat_body
 from pact_proxy.replay.receipts import receipt_of
 from pact_proxy.replay.recorded import WRONG_SHAPE, Recorded, Refused, decoded, exchange, request_of
+from pact_proxy.replay.sampling import sampling_in
 
 FORMAT = "a request body"
 _ROUTES = (
@@ -49,7 +50,8 @@ def _from_gemini(body: Json, path: str, record: Json) -> Recorded:
         response = decoded(record.get("response"))
         usage = response.get("usageMetadata")
         reply = GEMINI.read_reply(response) if response["candidates"] else None
-    return Recorded(request, string(model), reply, receipt_of(usage, record.get("timestamp")))
+    receipt = receipt_of(usage, record.get("timestamp"))
+    return Recorded(request, string(model), reply, receipt, sampling=sampling_in(body))
 
 
 def _has_history(body: Json) -> bool:

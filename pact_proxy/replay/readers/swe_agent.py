@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pact_proxy.dialects.base import Json
 from pact_proxy.replay.receipts import dig
 from pact_proxy.replay.recorded import Recorded, decoded, transcript
+from pact_proxy.replay.sampling import sampling_in
 
 FORMAT = "a SWE-agent trajectory"
 CAVEAT = (
@@ -22,7 +23,8 @@ def read(record: Json) -> Iterator[Recorded]:
         agent = dig(decoded(attempt.get("replay_config")), "agent")
         shortens = "last_n_observations" in str(dig(agent, "history_processors"))
         body = {"messages": [_message(item) for item in attempt["history"]]}
-        yield transcript(body, dig(agent, "model", "name"), CAVEAT if shortens else "")
+        recorded = transcript(body, dig(agent, "model", "name"), CAVEAT if shortens else "")
+        yield recorded._replace(sampling=sampling_in(dig(agent, "model")))
 
 
 def _message(item: Json) -> Json:

@@ -38,10 +38,10 @@ def check(data):
     job, progress = Job(PRESETS["balanced"], None), Progress(disable=True)
     with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(data)
-        job.read([Path(file.name)], progress)
+        job.logs.read([Path(file.name)], progress)
     job.replay(progress)
     if not job.replays:
-        assert job.problems()
+        assert job.logs.problems()
         return
     summary = job.summary()
     assert json.loads(json.dumps(summary, allow_nan=False))["requests"] > 0

@@ -1,0 +1,42 @@
+"""The options that `replay` and `trial` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from pact_proxy.core.agents.profile import AgentProfile
+    from pact_proxy.core.policy import Policy
+
+
+def policy_and_agents(policy: str) -> "tuple[Policy, tuple[AgentProfile, ...]]":
+    # Imported here, so that other commands and --help start quickly.
+    from pact_proxy.core.policy import PolicyError
+    from pact_proxy.settings import ConfigError, load_agents, load_policy, read_settings
+
+    try:
+        agents = load_agents(read_settings().agents)
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+    try:
+        return load_policy(policy), agents
+    except (ConfigError, PolicyError) as error:
+        raise click.BadParameter(str(error), param_hint="--policy") from None
+
+
+def check_page(path: Path | None) -> None:
+    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        # `--html *.jsonl` takes the first log for the page's name.
+        raise click.BadParameter(f"{path} exists and is not a page", param_hint="--html")
+
+
+def write_page(path: Path, page: str) -> None:
+    from pact_proxy.replay.terminal import warn
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(page, "utf-8", errors="replace")
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}") from None
+    warn(f"Wrote {path}")
