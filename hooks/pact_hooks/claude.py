@@ -6,11 +6,8 @@ from pact_hooks import receipts
 from pact_hooks.deployments import Deployment, deployment_in
 from pact_hooks.thinking import drop_stale_thinking
 from pact_proxy.core.providers.rules import rules_for
-from pact_proxy.dialects.cache_markers import markers_in, with_markers
+from pact_proxy.dialects.cache_markers import MARKED_PROVIDERS, markers_in, with_markers
 from pact_proxy.dialects.context_edits import with_clearing
-
-# Those for which LiteLLM passes a marker on, or translates it.
-_MARKED_PROVIDERS = {"anthropic", "azure_ai", "bedrock", "databricks", "openrouter", "vertex_ai"}
 
 
 def adapt_to_claude(call: dict[str, Any], dialect: str | None) -> None:
@@ -30,4 +27,4 @@ def adapt_to_claude(call: dict[str, Any], dialect: str | None) -> None:
 def _takes_markers(deployment: Deployment) -> bool:
     profile = deployment.profile
     has_cache = profile.rules.marker_cache and profile.cache_read < 1
-    return has_cache and deployment.provider in _MARKED_PROVIDERS
+    return has_cache and deployment.provider in MARKED_PROVIDERS

@@ -7,10 +7,11 @@ from pact_proxy.cli.keys import keys
 from pact_proxy.cli.run import run
 from pact_proxy.cli.serve import serve
 from pact_proxy.replay.command import replay
+from pact_proxy.trial.command import trial
 
 
 @click.group(
-    commands=[serve, run, doctor, replay, keys],
+    commands=[serve, run, doctor, replay, trial, keys],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="pact-proxy")

@@ -6,6 +6,8 @@ from typing import Any
 from pact_proxy.dialects.base import Json
 
 MARKER = {"type": "ephemeral"}
+# Those for which LiteLLM passes a marker on, or translates it.
+MARKED_PROVIDERS = {"anthropic", "azure_ai", "bedrock", "databricks", "openrouter", "vertex_ai"}
 
 _HOLDERS = ("tools", "function", "system", "messages", "input", "content", "output", "tool_calls")
 _MAX_DEPTH = 4  # body, message, result, part

@@ -14,8 +14,14 @@ _SCRIPTS = ("dom.js", "chart.js", "compare.js", "report.js")
 
 def render_report(**fields: Any) -> str:
     """`fields` are those that report.html names."""
-    style, script = _joined(_STYLES), _joined(_SCRIPTS)
-    template = Template((_VIEWS / "report.html").read_text("utf-8"), autoescape=True)
+    return render_page("report.html", _STYLES, _SCRIPTS, fields)
+
+
+def render_page(
+    name: str, styles: tuple[str, ...], scripts: tuple[str, ...], fields: dict[str, Any]
+) -> str:
+    style, script = _joined(styles), _joined(scripts)
+    template = Template((_VIEWS / name).read_text("utf-8"), autoescape=True)
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     page: str = template.render(**fields, style=style, script=script, security_policy=policy)
     return page
