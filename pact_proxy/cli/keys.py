@@ -6,12 +6,11 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import click
-import httpx
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pact_proxy.cli.home import kept_master_key
+from pact_proxy.cli.client import call, connect, url_option
 
 F = TypeVar("F", bound=Callable[..., None])
 Json = dict[str, Any]
@@ -53,22 +52,16 @@ def _limit_options(command: F) -> F:
 
 
 @click.group()
-@click.option(
-    "--url", envvar="PACT_URL", default="http://127.0.0.1:4000", show_default=True, show_envvar=True
-)
+@url_option
 @click.option(
     "--master-key",
     envvar="LITELLM_MASTER_KEY",
     show_envvar=True,
     help="By default, the generated one.",
 )
-@click.pass_context
-def keys(context: click.Context, url: str, master_key: str | None) -> None:
+def keys(url: str, master_key: str | None) -> None:
     """Issue keys and set their policies and limits, on a running proxy."""
-    context.obj = (
-        url.rstrip("/").removesuffix("/v1"),
-        (master_key or kept_master_key() or "").strip(),
-    )
+    connect(url, master_key)
 
 
 @keys.command()
@@ -84,7 +77,7 @@ def create(
 ) -> None:
     """Issue a key, and print it."""
     new = {"name": name, "policy": policy, "team": team, "allowed_policies": allow}
-    click.echo(_call("POST", "keys", new | _given(limits))["key"])
+    click.echo(call("POST", "keys", new | _given(limits))["key"])
     click.echo("Keep it now: only its hash is stored.", err=True)
     if policy:
         _warn_if_hidden(name, policy)
@@ -94,8 +87,8 @@ def create(
 def list_keys() -> None:
     """Show the keys, their policies and limits, and what each has spent."""
     table = Table("Name", "Policy", "Override", "Team", "May pick", "Spent", "Limits", box=None)
-    everyone = _call("GET", "overrides")["all"]
-    for key in _call("GET", "keys"):
+    everyone = call("GET", "overrides")["all"]
+    for key in call("GET", "keys"):
         cells = key["name"], key["policy"] or "(default)", everyone or key["override"], key["team"]
         rest = ", ".join(key["allowed_policies"]), _dollars(key["spent"]), _limits_of(key)
         table.add_row(*(Text(cell or "") for cell in (*cells, *rest)))
@@ -112,7 +105,7 @@ def change(name: str, policy: str | None, **limits: Any) -> None:
     if policy is None and not fields:
         raise click.UsageError("Give a policy, --budget, --per, --rpm or --tpm.")
     body = fields if policy is None else {**fields, "policy": policy}
-    key = _call("PATCH", f"keys/{quote(name, safe='')}", body)
+    key = call("PATCH", f"keys/{quote(name, safe='')}", body)
     if policy:
         but = f", once its override to {key['override']} ends" if key["override"] else ""
         click.echo(f"{name} uses {policy}{but}.")
@@ -127,7 +120,7 @@ def change(name: str, policy: str | None, **limits: Any) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """Refuse the key NAME from now on."""
-    _call("DELETE", f"keys/{quote(name, safe='')}")
+    call("DELETE", f"keys/{quote(name, safe='')}")
     click.echo(f"{name} is revoked.")
 
 
@@ -142,7 +135,7 @@ def override(policy: str | None, key: str | None, end: bool) -> None:
     path = "overrides" if key is None else f"overrides/{quote(key, safe='')}"
     if end:
         _say_if_none_ends(key)
-    now = _call("DELETE", path) if end else _call("PUT", path, {"policy": policy})
+    now = call("DELETE", path) if end else call("PUT", path, {"policy": policy})
     pairs = {"all keys": now["all"], **now["keys"]}
     click.echo(
         "\n".join(f"{who}: {what}" for who, what in pairs.items() if what) or "No overrides."
@@ -153,11 +146,11 @@ def override(policy: str | None, key: str | None, end: bool) -> None:
 
 def _say_if_none_ends(key: str | None) -> None:
     """Ending twice is no fault, but a name that is no key's is."""
-    now = _call("GET", "overrides")
+    now = call("GET", "overrides")
     if key is None and not now["all"]:
         click.echo("Nothing ended: there was no override for all keys.", err=True)
     elif key is not None and key not in now["keys"]:
-        names = [known["name"] for known in _call("GET", "keys")]
+        names = [known["name"] for known in call("GET", "keys")]
         if key not in (*names, "master"):
             near = get_close_matches(key, [*now["keys"], *names], n=1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
@@ -166,7 +159,7 @@ def _say_if_none_ends(key: str | None) -> None:
 
 
 def _warn_if_hidden(name: str, policy: str | None) -> None:
-    if (everyone := _call("GET", "overrides")["all"]) and everyone != policy:
+    if (everyone := call("GET", "overrides")["all"]) and everyone != policy:
         click.echo(
             f"Warning: {name} stays on {everyone} until the override for all keys ends. "
             "End it with `pact-proxy keys override --end`.",
@@ -187,19 +180,3 @@ def _limits_of(key: Json) -> str:
 
 def _dollars(amount: float) -> str:
     return f"${amount:.2g}" if 0.0001 <= amount < 0.01 else f"${amount:,.2f}"
-
-
-def _call(method: str, path: str, body: object = None) -> Any:
-    url, key = click.get_current_context().obj
-    if not key:
-        raise click.ClickException("Set LITELLM_MASTER_KEY to the proxy's master key.")
-    try:
-        headers = {"authorization": f"Bearer {key}"}
-        response = httpx.request(method, f"{url}/pact/{path}", json=body, headers=headers)
-        answer = response.json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError):
-        raise click.ClickException(f"No pact-proxy answers at {url}. Name it with --url.") from None
-    if not response.is_success:
-        detail = str(answer.get("detail") or answer.get("error", {}).get("message"))
-        raise click.ClickException(detail.removeprefix("body."))
-    return answer
