@@ -8,6 +8,7 @@ from pact_proxy.core.memo import Memo
 from pact_proxy.core.policy import Policy
 from pact_proxy.core.providers import tokens
 from pact_proxy.core.providers.profile import ModelProfile
+from pact_proxy.core.rereads import Rereads
 from pact_proxy.core.steps.base import Setting
 from pact_proxy.core.turns import UNCHANGED, Request
 
@@ -49,6 +50,7 @@ class Compactor:
             previous_sizes=Sizes(earlier, earlier),
             folded_now=False,
             clearing=None,
+            rereads=Rereads(),
             instruction="",
             tally=compaction.tally._replace(block_tokens=0),
         )

@@ -10,6 +10,7 @@ from pact_proxy.core.draft import Draft
 from pact_proxy.core.providers import tokens
 from pact_proxy.core.providers.clearing import Clearing, as_read
 from pact_proxy.core.providers.profile import overridden, room_in
+from pact_proxy.core.rereads import RereadCounter, Rereads
 from pact_proxy.core.sent import SentTurn
 from pact_proxy.core.steps import STEPS
 from pact_proxy.core.steps.ask import INSTRUCTION
@@ -42,6 +43,7 @@ class Compaction(NamedTuple):
     records: list[str]
     tally: Tally
     clearing: Clearing | None = None
+    rereads: Rereads = Rereads()
 
     @property
     def forms_read(self) -> list[Form]:
@@ -62,10 +64,12 @@ class Loop:
         self._instruction = ""
         self._signatures: set[str] = set()
         self._tally = Tally()
+        self._rereads = RereadCounter()
 
     def advance(self, turn: Turn) -> None:
         newest = self._draft.append(self._recogniser.facts(len(self.turns), turn))
         self.turns.append(turn)
+        self._rereads.add(newest)
         for step in self._steps:
             for edit in step.edits(newest):
                 self._draft.apply(edit)
@@ -93,6 +97,7 @@ class Loop:
             [turn.record or "" for turn in draft.turns],
             self._tally,
             self._clearing(),
+            self._rereads.newest,
         )
 
     def _clearing(self) -> Clearing | None:
