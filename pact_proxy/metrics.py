@@ -20,6 +20,10 @@ BASELINE = _counter("estimated_baseline_dollars", "Estimated cost without compac
 SUMMARY_COST = _counter(
     "estimated_summary_dollars", "Cost of writing blocks. Take it off the baseline.", "policy"
 )
+REREADS = _counter("rereads", "Calls that fetched again what was folded or trimmed.", "policy")
+REREAD_COST = _counter(
+    "estimated_reread_dollars", "Cost of re-reads. Take it off the baseline.", "policy"
+)
 ASSUMED = _counter(
     "assumed_dollars", "Cost and baseline of unpriced models, at a sibling's.", "policy", "kind"
 )

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Query
-from pydantic import BaseModel
+from pydantic import BaseModel, StrictBool
 
-from pact_proxy.api.context import AnyKey, AsciiJson, Id, Tenant, TheStorage, new_router
+from pact_proxy.api.context import AnyKey, AsciiJson, Id, Strict, Tenant, TheStorage, new_router
 from pact_proxy.core.summary import REMINDER
 from pact_proxy.core.turns import Form, Reply, Turn, as_sent
 from pact_proxy.dialects.export import chat_body, notes_on
@@ -22,6 +22,8 @@ from pact_proxy.store.search import search
 from pact_proxy.store.storage import Storage
 from pact_proxy.store.tasks import Task
 from pact_proxy.store.transcripts import Transcript
+
+_NOT_FOUND = "No stored conversation has this id."  # nor does it say whose it is
 
 Filter = Annotated[str, Query(max_length=256)]
 router = new_router()
@@ -37,6 +39,12 @@ class Summary(BaseModel):
     turn_count: int
     updated: float
     totals: Totals
+    solved: bool | None = None
+    last_turn: str = ""  # a fingerprint, by which `pact-proxy outcomes` finds the run
+
+
+class Outcome(Strict):
+    solved: StrictBool
 
 
 @router.get("/conversations", response_model=list[Summary])
@@ -77,6 +85,18 @@ def delete_conversation(id: Id, tenant: Tenant, storage: TheStorage) -> dict[str
     return {"deleted": id, **{name: found for name, found in outcome._asdict().items() if found}}
 
 
+@router.put("/conversations/{id}/outcome")
+def put_outcome(id: Id, outcome: Outcome, tenant: Tenant, storage: TheStorage) -> Outcome:
+    _set_outcome(id, outcome.solved, tenant, storage)
+    return outcome
+
+
+@router.delete("/conversations/{id}/outcome")
+def delete_outcome(id: Id, tenant: Tenant, storage: TheStorage) -> dict[str, None]:
+    _set_outcome(id, None, tenant, storage)
+    return {"solved": None}
+
+
 @router.get("/requests/{call_id:path}")
 def show_request(call_id: Id, tenant: Tenant, storage: TheStorage) -> AsciiJson:
     for conversation in storage.conversations.with_call(call_id, tenant):
@@ -112,7 +132,12 @@ def recall(reference: str, caller: Caller, storage: Storage) -> str | None:
 def _find(id: str, tenant: str | None, storage: Storage) -> Conversation:
     for conversation in storage.conversations.find([id], tenant):
         return conversation
-    raise HTTPException(404, "No stored conversation has this id.")  # nor does it say whose it is
+    raise HTTPException(404, _NOT_FOUND)
+
+
+def _set_outcome(id: str, solved: bool | None, tenant: str | None, storage: Storage) -> None:
+    if not storage.conversations.set_outcome(_find(id, tenant, storage), solved):
+        raise HTTPException(404, _NOT_FOUND)
 
 
 def _transcript(id: str, head: str, storage: Storage) -> Transcript | None:
@@ -131,6 +156,8 @@ def _summary(conversation: Conversation, task: Task) -> Summary:
         task=task.title,
         turn_count=about.turns,
         totals=totals,
+        solved=conversation.solved,
+        last_turn=conversation.last_turn,
         **about._asdict(),
     )
 

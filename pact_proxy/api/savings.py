@@ -12,9 +12,8 @@ from pact_proxy.api.context import Tenant, TheRuntime, TheStorage, authenticated
 from pact_proxy.savings.holdout import Comparison, compare
 from pact_proxy.savings.totals import Totals, totals_of
 from pact_proxy.store import ledger
+from pact_proxy.store.arms import in_holdouts
 from pact_proxy.store.control import MASTER
-
-HOLDOUT_CONVERSATIONS = 10_000  # the newest
 
 router = new_router()
 
@@ -50,7 +49,7 @@ def show_savings(
 
 @router.get("/holdout")
 def show_holdout(tenant: Tenant, storage: TheStorage) -> list[Comparison]:
-    return compare(storage.conversations.newest(tenant, HOLDOUT_CONVERSATIONS))
+    return compare(in_holdouts(storage.conversations, tenant))
 
 
 @router.get("/metrics", response_class=Response)

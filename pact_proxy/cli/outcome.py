@@ -16,6 +16,7 @@ def summary(policy: str) -> str:
     cost = metrics.total(metrics.COST) + assumed
     without_us = metrics.total(metrics.BASELINE) - metrics.total(metrics.SUMMARY_COST)
     without_us += metrics.total(metrics.ASSUMED, kind="baseline")
+    without_us -= metrics.total(metrics.REREAD_COST) + metrics.total(metrics.ASSUMED, kind="reread")
     if (unsent := metrics.total(metrics.UNSENT)) >= requests:
         result = "Nothing was saved: no request reached a provider. Is the model's name right?"
     elif metrics.total(metrics.UPSTREAM_ERRORS) + unsent >= requests:

@@ -1,5 +1,9 @@
 """Books what happens to each request: in the metrics, the log and the ledger."""
 
+import threading
+
+from cachetools import LRUCache
+
 from pact_proxy import logs, metrics
 from pact_proxy.core.providers.profile import ModelProfile, with_hour_cache
 from pact_proxy.dialects.context_edits import Cleared
@@ -10,6 +14,7 @@ from pact_proxy.savings.estimate import (
     Usage,
     baseline,
     list_price,
+    reread_usage,
     uncleared,
     without_markers,
 )
@@ -20,6 +25,8 @@ _STATUSES = {400, 401, 403, 404, 408, 413, 422, 429, 500, 502, 503, 504, 529}
 class Accounts:
     def __init__(self, recorder: Recorder | None) -> None:
         self._recorder = recorder
+        self._reread_turns: LRUCache[tuple[str, str], bool] = LRUCache(10_000)  # with no store
+        self._lock = threading.Lock()
 
     def sent(self, receipt: Receipt, dialect: str, call_id: str) -> None:
         policy, (before, after) = receipt.policy, receipt.change.sizes
@@ -27,6 +34,7 @@ class Accounts:
         metrics.TOKENS.labels(policy, "before").inc(before)
         metrics.TOKENS.labels(policy, "after").inc(after)
         metrics.FOLDS.labels(policy).inc(receipt.change.folded_now)
+        metrics.REREADS.labels(policy)  # a series must exist before its rise can be seen
         for reason in receipt.skipped:
             metrics.SKIPPED.labels(policy, reason).inc()
         logs.event(
@@ -77,7 +85,8 @@ class Accounts:
             "estimated_summary_cost": receipt.change.block_tokens * price,
             "estimated_tokens_to_save": receipt.would_save,
         }
-        if not usage.cost and prices.sibling_price:  # kept apart from dollars that were billed
+        is_assumed = not usage.cost and bool(prices.sibling_price)
+        if is_assumed:  # kept apart from dollars that were billed
             prices = prices._replace(input_price=prices.sibling_price)
             usage = usage._replace(cost=list_price(usage, prices))
             saving = _baselines(receipt, usage, prices)[1] - usage.cost
@@ -85,6 +94,33 @@ class Accounts:
             metrics.ASSUMED.labels(receipt.policy, "cost").inc(usage.cost)
             metrics.ASSUMED.labels(receipt.policy, "baseline").inc(usage.cost + saving)
         self._book(receipt, amounts)
+        if receipt.rereads.calls:
+            part = reread_usage(usage, receipt.rereads, receipt.change, prices)
+            self._book_rereads(receipt, part, is_assumed)
+
+    def _book_rereads(self, receipt: Receipt, part: Usage, is_assumed: bool) -> None:
+        """Once for a turn, however often it is sent."""
+        policy, calls, cost = receipt.policy, receipt.rereads.calls, part.cost
+
+        def count() -> None:
+            metrics.REREADS.labels(policy).inc(calls)
+            if is_assumed:
+                metrics.ASSUMED.labels(policy, "reread").inc(cost)
+            else:
+                metrics.REREAD_COST.labels(policy).inc(cost)
+
+        amounts = {"rereads": float(calls), "estimated_tokens_saved": -part.input_tokens}
+        if is_assumed:
+            amounts["assumed_saving"] = -cost
+        else:
+            amounts |= {"estimated_reread_cost": cost, "estimated_baseline_cost": -cost}
+        if self._recorder:
+            self._recorder.book_rereads(receipt, amounts, count)
+            return
+        with self._lock:
+            if (turn := (receipt.conversation, receipt.last_turn)) not in self._reread_turns:
+                self._reread_turns[turn] = True
+                count()
 
     def asked_for_block(self, receipt: Receipt, block_tokens: int) -> None:
         """`block_tokens` is 0 if the reply came without one."""
@@ -109,7 +145,12 @@ class Accounts:
 
 def _baselines(receipt: Receipt, usage: Usage, prices: ModelProfile) -> tuple[Baseline, float]:
     """The request without compaction, and its cost without our cache markers too."""
-    uncompacted = baseline(usage, receipt.change, prices)
+    change, rereads = receipt.change, receipt.rereads
+    if rereads.is_whole_turn:  # it would not have been sent, so nothing was saved on it
+        return Baseline(usage.input_tokens, usage.cost), usage.cost
+    # Like blocks, what was fetched again is in the history only because of us.
+    ours = change.block_tokens + rereads.earlier_tokens
+    uncompacted = baseline(usage, change._replace(block_tokens=ours), prices)
     if receipt.adds_markers:
         return uncompacted, without_markers(usage, uncompacted, prices)
     return uncompacted, uncompacted.cost

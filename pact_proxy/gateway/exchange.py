@@ -10,25 +10,28 @@ from pact_proxy.core.loop import Compaction, Tally
 from pact_proxy.core.policy import Policy
 from pact_proxy.core.providers import tokens
 from pact_proxy.core.providers.profile import overridden, with_hour_cache
+from pact_proxy.core.rereads import Rereads
 from pact_proxy.core.turns import Reply, Request
 from pact_proxy.dialects import CHAT, DIALECTS
 from pact_proxy.dialects.base import Json, Reading, Unreadable
 from pact_proxy.dialects.cache_markers import lasts_an_hour, markers_in
 from pact_proxy.dialects.context_edits import manages_context
 from pact_proxy.gateway import capacity, sharing
-from pact_proxy.gateway.identity import root_of
+from pact_proxy.gateway.identity import last_turn_of, root_of
 from pact_proxy.gateway.incoming import Incoming
 from pact_proxy.gateway.receipt import Filing, Receipt
 from pact_proxy.gateway.runtime import Runtime
 from pact_proxy.latents.carrier import carry
 from pact_proxy.latents.choices import Choices
 from pact_proxy.savings.estimate import Change
-from pact_proxy.savings.holdout import HOLDOUT, arm_of
+from pact_proxy.savings.holdout import HOLDOUT, arm_of, version_of
 from pact_proxy.store.base import StoreDown
 from pact_proxy.store.channels import Published
 from pact_proxy.store.conversations import About, Arrival, Asked, Sent
 from pact_proxy.store.runs import Place
+from pact_proxy.store.stints import SIDE_CALL, Stint
 from pact_proxy.store.storage import Storage
+from pact_proxy.store.tasks import task_fingerprint
 from pact_proxy.store.transcripts import Transcript
 
 
@@ -103,8 +106,23 @@ class Exchange:
             self._skipped.append("history-at-provider")
         elif policy.mode != "off":
             self._compact(reading, policy, filing)
+        turns, task = self.request.turns, task_fingerprint(self.request.turns[0])
+        last_turn = last_turn_of(task, len(turns) - 1, turns[-1].reply)
+        self.receipt = self.receipt._replace(stint=self._stint(task), last_turn=last_turn)
         if incoming.route.profile.rules.binds_thinking:
             self._mind_thinking(policy, place)
+
+    def _stint(self, task: str) -> Stint:
+        request, policy = self.request, self.policy
+        is_first = len(request.turns) == 1
+        is_agents = bool(request.tools) or not is_first  # all that is known under `off`
+        if self.compaction:
+            is_agents = self.compaction.style.acts or self.compaction.style.unknown
+        if not is_agents or self.incoming.is_summary or (is_first and request.structured):
+            return SIDE_CALL
+        if not self._arm:
+            return Stint(policy.name)
+        return Stint(policy.name, self._arm, version_of(policy), policy.holdout, task)
 
     def _mind_thinking(self, policy: Policy, place: Place) -> None:
         """A request that we leave alone needs help only with thinking that followed our changes."""
@@ -150,6 +168,7 @@ class Exchange:
             clearing=compaction.clearing,
             adds_markers=plan.may_mark and not markers and not incoming.route.is_marked,
             assumed=overridden(profile, policy).assumed,
+            rereads=Rereads() if incoming.is_summary else compaction.rereads,
         )
 
     def _hear(self, filing: Filing) -> list[list[Published]]:
@@ -225,4 +244,4 @@ class Exchange:
                 compaction.turns, compaction.forms_read, compaction.records, tools
             )
         is_aside = len(turns) == 1 and not (compaction and compaction.style.acts)
-        return Arrival(about, self.incoming.call_id, sent, transcript, is_aside)
+        return Arrival(about, self.incoming.call_id, sent, transcript, is_aside, receipt.last_turn)

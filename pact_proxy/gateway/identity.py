@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from pact_proxy.core.turns import Turn
-from pact_proxy.fingerprints import fingerprint, turn_fingerprint
+from pact_proxy.core.turns import Reply, Turn
+from pact_proxy.fingerprints import fingerprint, turn_fingerprint, words_fingerprint
 
 # Not LiteLLM's `litellm_session_id`: that may be a trace id, which is new for each request.
 _SESSIONS = ("x-litellm-session-id", "x-claude-code-session-id", "session-id", "x-session-id")
@@ -26,3 +26,9 @@ def root_of(tenant: str, session: str, member: str, opening: Turn) -> str:
     if session:
         return fingerprint(tenant, member, "session", session)
     return fingerprint(tenant, member, "opening", turn_fingerprint(opening))
+
+
+def last_turn_of(task: str, place: int, reply: Reply | None) -> str:
+    """Names a request's newest turn by what an agent's own log keeps of it, in any dialect."""
+    said = [words_fingerprint(reply), *(call.id for call in reply.calls)] if reply else []
+    return fingerprint(task, str(place), *said)

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 from pact_proxy.core.providers.clearing import Clearing
 from pact_proxy.core.providers.profile import ModelProfile
+from pact_proxy.core.rereads import Rereads
 from pact_proxy.savings.estimate import Change
 from pact_proxy.store.runs import Place
+from pact_proxy.store.stints import SIDE_CALL, Stint
 
 
 class Filing(NamedTuple):
@@ -35,6 +37,9 @@ class Receipt(NamedTuple):
     clearing: Clearing | None = None
     drops_stale_thinking: bool = True
     is_estimate: bool = False  # the provider did not report what the call used
+    stint: Stint = SIDE_CALL
+    last_turn: str = ""
+    rereads: Rereads = Rereads()
 
     @property
     def tokens_saved(self) -> int:

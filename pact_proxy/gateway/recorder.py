@@ -1,13 +1,14 @@
 """Queues requests and their amounts for the store, under the conversations that they belong to."""
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
 from pact_proxy.core.turns import Reply
 from pact_proxy.gateway.receipt import Filing, Receipt
-from pact_proxy.store import ledger, runs, tombstones
+from pact_proxy.store import ledger, runs, stints, tombstones
 from pact_proxy.store.answers import Answer
 from pact_proxy.store.base import Change, Remove
 from pact_proxy.store.conversations import About, Arrival
@@ -26,6 +27,13 @@ class _Answered(NamedTuple):
     filing: Filing
     answer: Answer
     may_wait: bool = True
+
+
+class _Reread(NamedTuple):
+    receipt: Receipt
+    amounts: dict[str, float]
+    on_booked: Callable[[], None]
+    claimant: str
 
 
 class Recorder:
@@ -59,6 +67,25 @@ class Recorder:
         tokens = amounts.get("input_tokens", 0) + amounts.get("output_tokens", 0)
         if dollars or tokens:
             self._spending.charge(receipt.key, dollars, tokens, datetime.now(UTC))
+
+    def book_rereads(
+        self, receipt: Receipt, amounts: dict[str, float], on_booked: Callable[[], None]
+    ) -> None:
+        """Unless some replica has booked those of this turn, as when a client sends it again."""
+        reread = _Reread(receipt, amounts, on_booked, secrets.token_hex(4))
+        self._writer.submit(self._draft_rereads, reread)
+
+    def _draft_rereads(self, rereads: list[_Reread]) -> list[Change]:
+        first = []
+        for each in rereads:
+            [place] = self._places([each.receipt.filing]) if each.receipt.filing else [None]
+            turn, claim = each.receipt.last_turn, self._conversations.claim_rereads
+            if not place or claim(place.conversation, turn, each.claimant):
+                first.append(each)
+        changes = self._draft_amounts([(each.receipt, each.amounts) for each in first])
+        for each in first:
+            each.on_booked()
+        return changes
 
     def _draft_requests(self, requests: list[tuple[Filing, Arrival]]) -> list[Change]:
         places = self._places([filing for filing, _ in requests])
@@ -117,7 +144,7 @@ class Recorder:
 
     def _draft_amounts(self, bookings: list[tuple[Receipt, dict[str, float]]]) -> list[Change]:
         changes: list[Change] = [ledger.addition(r.tenant, r.key, r.model, a) for r, a in bookings]
-        filed = [(receipt.filing, amounts) for receipt, amounts in bookings if receipt.filing]
+        filed = [(r.filing, a | stints.counts(r.stint, a)) for r, a in bookings if r.filing]
         places = self._places([filing for filing, _ in filed])
         for (filing, amounts), place in zip(filed, places, strict=True):
             if place:

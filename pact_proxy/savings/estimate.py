@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from pact_proxy.core.loop import Sizes
 from pact_proxy.core.providers.profile import ModelProfile
+from pact_proxy.core.rereads import Rereads
 
 # The provider's tokens for each of ours. Beyond these bounds the gap is images, not vocabulary.
 MIN_RATE, MAX_RATE = 0.8, 1.4  # the latter times the family's usual rate
@@ -54,6 +55,16 @@ def uncleared(change: Change, tokens: int) -> Change:
     """The change, if the provider did not clear the `tokens` that it was asked to."""
     now, earlier = (Sizes(b, min(a + tokens, b)) for b, a in (change.sizes, change.previous_sizes))
     return Change(now, earlier, False, change.block_tokens)
+
+
+def reread_usage(usage: Usage, rereads: Rereads, change: Change, profile: ModelProfile) -> Usage:
+    """The part of a request that its re-reads caused: all of it, or else their output."""
+    if rereads.is_whole_turn:
+        return usage
+    tokens = round(usage.input_tokens * min(rereads.tokens / max(change.sizes.after, 1), 1))
+    part = Usage(tokens, 0, tokens if usage.cache_write_tokens else 0, 0, 0)
+    cost = _dollars(part, usage.input_tokens, _input_cost(part, profile), profile)
+    return part._replace(cost=min(cost, usage.cost))
 
 
 def without_markers(usage: Usage, uncompacted: Baseline, profile: ModelProfile) -> float:

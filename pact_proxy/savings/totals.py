@@ -19,6 +19,7 @@ class Totals(BaseModel):
     retry_cost: float = 0
     summaries_asked: int = 0
     summaries_written: int = 0
+    rereads: int = 0  # calls that fetched again what was folded or trimmed
     cleared_results: int = 0  # as the provider reported them, in each request anew
     cleared_tokens: int = 0
     estimated_requests: int = 0  # whose usage no provider reported, as when a stream is dropped
@@ -27,6 +28,7 @@ class Totals(BaseModel):
     estimated_tokens_saved: int = 0
     estimated_instruction_cost: float = 0
     estimated_summary_cost: float = 0
+    estimated_reread_cost: float = 0
     estimated_tokens_to_save: int = 0  # under `observe`
     estimated_marker_saving: float = 0  # by the cache markers that we added
     assumed_cost: float = 0  # of unpriced requests, at their nearest sibling's prices
@@ -35,7 +37,7 @@ class Totals(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def estimated_saving(self) -> float:
-        """Net of our instruction, the summaries and the retries, so it can be negative."""
+        """Net of our instruction, summaries, retries and re-reads, so it can be negative."""
         return self.estimated_baseline_cost - self.cost
 
     @computed_field  # type: ignore[prop-decorator]

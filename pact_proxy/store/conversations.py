@@ -7,13 +7,14 @@ from itertools import chain
 from typing import NamedTuple
 
 from pact_proxy import metrics
+from pact_proxy.core.turns import Turn
 from pact_proxy.fingerprints import fingerprint
 from pact_proxy.store import runs
 from pact_proxy.store.answers import Answers
 from pact_proxy.store.base import WEIGHTS, Add, Change, Put, Remove
 from pact_proxy.store.codec import decode, decode_all, encode
 from pact_proxy.store.guard import Store
-from pact_proxy.store.tasks import Task
+from pact_proxy.store.tasks import Task, task_in
 from pact_proxy.store.transcripts import Transcript, Transcripts
 
 MAX_CONVERSATION_BYTES = 64_000_000
@@ -43,6 +44,9 @@ class Conversation(NamedTuple):
     about: About
     totals: dict[str, float]
     head: str  # of its newest transcript; empty if no text is stored
+    began: float = 0  # unknown if an earlier release stored it
+    solved: bool | None = None
+    last_turn: str = ""  # see `Arrival`
 
 
 class Asked(NamedTuple):
@@ -78,6 +82,7 @@ class Arrival(NamedTuple):
     sent: Sent
     transcript: Transcript | None
     is_aside: bool = False
+    last_turn: str = ""  # a fingerprint, by which the agent's own log finds this run
 
 
 class _Listed(NamedTuple):
@@ -113,7 +118,7 @@ class Conversations:
             listed |= decode_all(_Listed, self._store.read(f"index:{tenant}", ids))
         stored = self.transcripts.stored_fields([id for id, new in arrivals if new.transcript])
         changes: list[Change] = []
-        for id, (about, call_id, sent, transcript, is_aside) in arrivals:
+        for id, (about, call_id, sent, transcript, is_aside, last_turn) in arrivals:
             before = listed.get(id, _Listed()).size
             size = (before or _CONVERSATION_BYTES) + _REQUEST_BYTES
             if transcript:
@@ -128,7 +133,11 @@ class Conversations:
             fields = {f"about{self._writer}": encode(about)}
             if sent.head:
                 fields[f"head{self._writer}"] = encode(sent.head)
-            if is_aside and id in listed:
+            if last_turn:
+                fields[f"last{self._writer}"] = encode(last_turn)
+            if id not in listed:
+                fields[f"began{self._writer}"] = encode(sent.time)
+            elif is_aside:
                 fields = {}
             listed[id] = _Listed(about.updated, size)
             self._unswept += size - before
@@ -167,7 +176,23 @@ class Conversations:
             self.addition(source, {measure: -amount for measure, amount in amounts.items()}),
             self.addition(target, amounts),
             *self.changes_for([(target, arrival)]),
+            Put(f"conversation:{target}", {f"began:{sent.time}": encode(sent.time)}, self._ttl),
         ]
+
+    def set_outcome(self, conversation: Conversation, solved: bool | None) -> bool:
+        """False if it has been deleted meanwhile. An outcome does not prolong its retention."""
+        table, left = f"conversation:{conversation.id}", self._ttl + conversation.about.updated
+        put = Put(table, {"solved": encode(solved)}, max(left - time.time(), 1))
+        self._store.apply([Remove(table, ["solved"]) if solved is None else put])
+        if self.find([conversation.id], None):
+            return True
+        self._store.apply([Remove(table, ["solved"])])
+        return False
+
+    def claim_rereads(self, id: str, turn: str, claimant: str) -> bool:
+        """Whether `claimant` is the first to book the re-reads of this turn."""
+        put = Put(f"conversation:{id}", {f"rereads:{turn}": encode(claimant)}, self._ttl)
+        return self._store.claim(put) == put.fields
 
     def count_failed_retry(self, id: str) -> None:
         self._store.increment(f"conversation:{id}", "failed_retries", self._ttl)
@@ -187,7 +212,11 @@ class Conversations:
             if about and tenant in (None, about.tenant):
                 heads = (decode(str, fields.get(f"head{writer}")) for writer, _ in newest_first)
                 head = next(filter(None, heads), "")
-                found.append(Conversation(id, about, decode_all(float, fields, "total:"), head))
+                began = min(decode_all(float, fields, "began").values(), default=0)
+                solved = decode(bool, fields.get("solved"))
+                last_turn = decode(str, fields.get(f"last{newest_first[0][0]}")) or ""
+                totals = decode_all(float, fields, "total:")
+                found.append(Conversation(id, about, totals, head, began, solved, last_turn))
         return found
 
     def newest(self, tenant: str | None, limit: int, offset: int = 0) -> list[Conversation]:
@@ -199,15 +228,19 @@ class Conversations:
         return [id for each, _, id in self._listing(tenant) if since <= each.updated < until]
 
     def task_of(self, conversation: Conversation) -> Task:
-        id = conversation.id
         if not conversation.head:
             return Task()
-        if task := self.transcripts.task(id):
+        if task := self.transcripts.task(conversation.id):
             return task
-        # Earlier releases stored none. The first request has the shortest way to its opening.
+        opening = self.opening_of(conversation)  # earlier releases stored no task
+        return task_in([opening] if opening else [])
+
+    def opening_of(self, conversation: Conversation) -> Turn | None:
+        """From its first request, which has the shortest way to it."""
+        id = conversation.id
         with_text = [sent for sent in self.requests(id).values() if sent.head]
         first = min(with_text, key=lambda sent: "plain-chat" in sent.skipped, default=conversation)
-        return self.transcripts.task_at(id, first.head)
+        return self.transcripts.opening_at(id, first.head)
 
     def request(self, id: str, call_id: str) -> Sent | None:
         return decode(Sent, self._store.read(f"requests:{id}", [call_id]).get(call_id))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from pact_proxy.core.turns import Turn
+from pact_proxy.fingerprints import fingerprint
 
 MAX_TITLE = 200  # characters
 MAX_SEARCHED = 8000
@@ -12,6 +13,8 @@ _MAX_READ = 200_000
 
 _OPENING_TAG = re.compile(r"^[ \t]{0,8}<([A-Za-z][\w-]{0,40})(?: [^<>\n]{0,200})?>", re.MULTILINE)
 _TASK_TAG = re.compile(r"task|issue|\w*_description|user_(query|request|message|input)")
+# What agents tell the model of the day, the folder and the rules. It differs between reruns.
+_CONTEXT_TAG = re.compile(r"\w*(reminder|context|details|extra_info)|system-reminder|env\w*")
 
 
 class Task(NamedTuple):
@@ -30,6 +33,13 @@ def task_in(turns: Iterable[Turn]) -> Task:
     words = [_on_one_line(text) for text in candidates if text.strip()]
     words = words or [_on_one_line(text) for text in reversed(texts)]
     return Task(words[0][:MAX_TITLE], " ".join(words)[:MAX_SEARCHED]) if words else Task()
+
+
+def task_fingerprint(opening: Turn) -> str:
+    """The same for reruns of a task, whatever their session, key or system prompt."""
+    parts = (part for text in _users_texts(opening) for part in _parts(text))
+    words = (text.strip() for tag, text in parts if not _CONTEXT_TAG.fullmatch(tag))
+    return fingerprint(*filter(None, words))
 
 
 def _users_texts(turn: Turn) -> list[str]:

@@ -133,14 +133,14 @@ class Transcripts:
         found = decode_all(Task, self._store.read(f"text:{conversation}", [_TASK, _ASIDES_TASK]))
         return found.get(_TASK) or found.get(_ASIDES_TASK)
 
-    def task_at(self, conversation: str, head: str) -> Task:
-        """From the opening of one request, without reading its other turns."""
+    def opening_at(self, conversation: str, head: str) -> Turn | None:
+        """Of one request, without reading its other turns."""
         table, opening, seen = f"text:{conversation}", "", set()
         while head.startswith("step:") and head not in seen:
             seen.add(head)
             step = decode(Step, self._store.read(table, [head]).get(head))
             head, opening = (step.previous, step.turn) if step else ("", "")
-        return task_in(decode_all(Turn, self._store.read(table, [opening])).values())
+        return decode(Turn, self._store.read(table, [opening]).get(opening))
 
     def turns(self, conversation: str) -> dict[str, Turn]:
         """Of all its requests, by their fields' names."""

@@ -28,6 +28,9 @@ tests:
       - {series: 'pact_estimated_baseline_dollars_total{policy="balanced"}', values: 0+14x60}
       - {series: 'pact_cost_dollars_total{policy="rare"}', values: 0+0.01x60}
       - {series: 'pact_estimated_baseline_dollars_total{policy="rare"}', values: 0+0.001x60}
+      - {series: 'pact_cost_dollars_total{policy="eager"}', values: 0+10x60}
+      - {series: 'pact_estimated_baseline_dollars_total{policy="eager"}', values: 0+12x60}
+      - {series: 'pact_estimated_reread_dollars_total{policy="eager"}', values: 0+5x60}
     alert_rule_test:
       - alertname: PactNegativeSavings
         eval_time: 1h
@@ -36,6 +39,34 @@ tests:
             exp_annotations: {summary: max loses an estimated 10% of its bill.}
           - exp_labels: {severity: warning, policy: pact}
             exp_annotations: {summary: pact loses an estimated 20% of its bill.}
+          - exp_labels: {severity: warning, policy: eager}
+            exp_annotations: {summary: eager loses an estimated 30% of its bill.}
+
+  - name: re-reads count when they double or are many, and not when steady, low or few
+    interval: 1m
+    input_series:
+      - {series: 'pact_requests_total{policy="doubled"}', values: 0+100x240}
+      - {series: 'pact_rereads_total{policy="doubled"}', values: 0+1x150 155+5x89}
+      - {series: 'pact_requests_total{policy="many"}', values: 0+100x240}
+      - {series: 'pact_rereads_total{policy="many"}', values: 0+15x240}
+      - {series: 'pact_requests_total{policy="new"}', values: _x200 0+100x40}
+      - {series: 'pact_rereads_total{policy="new"}', values: _x200 0+25x40}
+      - {series: 'pact_requests_total{policy="steady"}', values: 0+100x240}
+      - {series: 'pact_rereads_total{policy="steady"}', values: 0+7x240}
+      - {series: 'pact_requests_total{policy="low"}', values: 0+100x240}
+      - {series: 'pact_rereads_total{policy="low"}', values: 0x150 2+2x89}
+      - {series: 'pact_requests_total{policy="few"}', values: 0+0.2x240}
+      - {series: 'pact_rereads_total{policy="few"}', values: 0+0.1x240}
+    alert_rule_test:
+      - alertname: PactRereadsRising
+        eval_time: 230m
+        exp_alerts:
+          - exp_labels: {severity: warning, policy: doubled}
+            exp_annotations: {summary: "Under doubled, re-reads of folded output are at 5% of requests."}
+          - exp_labels: {severity: warning, policy: many}
+            exp_annotations: {summary: "Under many, re-reads of folded output are at 15% of requests."}
+          - exp_labels: {severity: warning, policy: new}
+            exp_annotations: {summary: "Under new, re-reads of folded output are at 25% of requests."}
 
   - name: 400s count by policy, and other statuses do not
     interval: 1m

@@ -196,6 +196,23 @@ def test_a_young_holdout_gives_no_verdict(page, proxy, provider):
     expect(page.get_by_role("cell", name="too early to say")).to_have_count(5)
 
 
+def test_an_outcome_is_set_on_its_page_and_shows_in_the_holdout(page, proxy, provider):
+    tenant = Tenant(proxy, {"holdout": 1})
+    id = conversation_of(tenant.agent(model="unpriced").ask())
+    tenant.totals_after(1)
+    sign_in(page, proxy, tenant.key, f"#/conversations/{id}")
+    page.get_by_label("Outcome").select_option("Solved")
+    expect(page.get_by_role("status")).to_have_text("Saved")
+    page.get_by_role("link", name="Holdout").click()
+    expect(page.get_by_role("row", name="Solve rate")).to_contain_text("100.0%")
+    expect(page.get_by_role("rowheader", name="Tokens per solved task")).to_be_visible()
+    expect(page.get_by_role("rowheader", name="Cost")).to_have_count(0)
+    page.go_back()
+    expect(page.get_by_label("Outcome")).to_have_value("true")
+    page.get_by_label("Outcome").select_option("Outcome unknown")
+    eventually(lambda: tenant.get(f"conversations/{id}")["solved"] is None)
+
+
 def test_every_page_fits_a_phone(page, proxy, run):
     page.set_viewport_size({"width": 375, "height": 700})
     sign_in(page, proxy, proxy.key)

@@ -26,6 +26,10 @@ groups:
               sum by (namespace, job, policy) (increase(pact_estimated_summary_dollars_total[6h]))
               or 0 * sum by (namespace, job, policy) (increase(pact_cost_dollars_total[6h]))
             )
+            + (
+              sum by (namespace, job, policy) (increase(pact_estimated_reread_dollars_total[6h]))
+              or 0 * sum by (namespace, job, policy) (increase(pact_cost_dollars_total[6h]))
+            )
             - sum by (namespace, job, policy) (increase(pact_estimated_baseline_dollars_total[6h]))
           )
           / (sum by (namespace, job, policy) (increase(pact_cost_dollars_total[6h])) > 1)
@@ -35,6 +39,28 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.policy }} loses an estimated {{ $value | humanizePercentage }} of its bill."
+
+      - alert: PactRereadsRising
+        # Over 10 in 100 requests, or over 3 and twice the day before. Under 20 an hour is noise.
+        expr: |
+          (
+            (sum by (namespace, job, policy) (increase(pact_rereads_total[1h])) >= 20)
+            / sum by (namespace, job, policy) (increase(pact_requests_total[1h]))
+            > 0.03
+          )
+          > (
+            clamp_max(
+              2 * sum by (namespace, job, policy) (increase(pact_rereads_total[1d] offset 1h))
+              / (sum by (namespace, job, policy) (increase(pact_requests_total[1d] offset 1h)) > 0),
+              0.1
+            )
+            or 0 * sum by (namespace, job, policy) (increase(pact_requests_total[1h])) + 0.1
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Under {{ $labels.policy }}, re-reads of folded output are at {{ $value | humanizePercentage }} of requests."
 
       - alert: PactUpstream400s
         expr: |

@@ -23,13 +23,33 @@ function conversationView(conversation, request) {
     }
   }
   return [
-    titleBar(["Conversation ", code(id)], button("Delete", remove, { class: "bad" })),
+    titleBar(["Conversation ", code(id)], [outcomeChooser(conversation), button("Delete", remove, { class: "bad" })]),
     task !== "" && element("p", { class: "task" }, task),
     facts({ Key: key, Model: model, Policy: policy, Arm: conversation.arm }),
     problem,
     tiles(totals),
     ...(requests.length ? requestCards(requests, request) : []),
   ];
+}
+
+function outcomeChooser({ id, solved }) {
+  const status = element("span", { role: "status" });
+  let stored = String(solved ?? "");
+  let saving = Promise.resolve(); // one after another, so that the last choice stands
+  const options = [["", "Outcome unknown"], ["true", "Solved"], ["false", "Not solved"]];
+  const select = chooser("Outcome", options, stored, (chosen) => { saving = saving.then(() => save(chosen)); });
+  async function save(chosen) {
+    status.replaceChildren("Saving…");
+    try {
+      await api(path`conversations/${id}/outcome`, chosen ? { method: "PUT", body: { solved: chosen === "true" } } : { method: "DELETE" });
+      stored = chosen;
+      status.replaceChildren("Saved");
+    } catch (error) {
+      select.value = stored;
+      status.replaceChildren(element("span", { class: "bad" }, `Not saved. ${error.message}`));
+    }
+  }
+  return element("span", { class: "switch" }, status, select);
 }
 
 function requestCards(requests, first) {

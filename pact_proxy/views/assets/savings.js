@@ -9,6 +9,7 @@ const DAILY = {
   "Input tokens saved": { field: "estimated_tokens_saved" },
   "Tokens that balanced would save": { field: "estimated_tokens_to_save" },
   Bill: { field: "cost", format: dollars, tickFormat: briefDollars },
+  "Re-reads": { field: "rereads" },
   Requests: { field: "requests" },
 };
 
@@ -49,8 +50,9 @@ async function savingsPage(period, me, filters) {
     breakdown("Key", by_key, (name) => link(placeOf(days, name), nameOf(name))),
     breakdown("Model", by_model, String),
     note(`Savings are net of what compaction itself cost: ${dollars(total.estimated_instruction_cost)} `,
-      `for its instruction, ${dollars(total.estimated_summary_cost)} for summaries and `,
-      `${dollars(total.retry_cost)} for retries. They assume that the agent would have taken the same `,
+      `for its instruction, ${dollars(total.estimated_summary_cost)} for summaries, `,
+      `${dollars(total.retry_cost)} for retries and ${dollars(total.estimated_reread_cost)} for `,
+      `${counted(total.rereads, "re-read")} of what was folded. Beyond that, they assume that the agent would have taken the same `,
       "steps without it, which a ", link("#/holdout", "holdout"), " can check."),
     unpriced > 0 && note(`${counted(unpriced, "request")} had no price, and count only in tokens. `,
       total.assumed_cost > 0 && `At the prices of the nearest listed model, they cost ${dollars(total.assumed_cost)} `
@@ -90,6 +92,7 @@ function breakdown(kind, groups, heading) {
     .map(([name, totals]) => [
       heading(name),
       whole(totals.requests),
+      whole(totals.rereads),
       brief(totals.input_tokens),
       brief(totals.cache_read_tokens),
       brief(totals.output_tokens),
@@ -98,5 +101,5 @@ function breakdown(kind, groups, heading) {
       signed(totals.estimated_tokens_saved, brief),
     ]);
   return card(`By ${kind.toLowerCase()}`, null,
-    stacked(table([kind, "Requests", "Input billed", "Of it, cached", "Output billed", "Bill", "Bill saved", "Tokens saved"], rows)));
+    stacked(table([kind, "Requests", "Re-reads", "Input billed", "Of it, cached", "Output billed", "Bill", "Bill saved", "Tokens saved"], rows)));
 }

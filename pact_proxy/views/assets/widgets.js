@@ -55,7 +55,9 @@ function tiles(totals) {
       share(totals.cache_read_tokens, totals.input_tokens, "input cached")),
     tile("Tokens billed", brief(totals.input_tokens + totals.output_tokens),
       `${brief(totals.input_tokens)} input, ${brief(totals.output_tokens)} output`),
-    tile("Requests", whole(totals.requests), counted(totals.upstream_errors, "provider error")));
+    tile("Requests", whole(totals.requests), [counted(totals.upstream_errors, "provider error"),
+      totals.rereads > 0 && `${counted(totals.rereads, "re-read")}, costing ${dollars(totals.estimated_reread_cost)}`,
+    ].filter(Boolean).join(", ")));
 }
 
 function failure(error, retry) {
