@@ -4,6 +4,7 @@ import click
 
 from pact_proxy.cli.doctor.command import doctor
 from pact_proxy.cli.keys import keys
+from pact_proxy.cli.outcomes import outcomes
 from pact_proxy.cli.run import run
 from pact_proxy.cli.serve import serve
 from pact_proxy.replay.command import replay
@@ -11,7 +12,7 @@ from pact_proxy.trial.command import trial
 
 
 @click.group(
-    commands=[serve, run, doctor, replay, trial, keys],
+    commands=[serve, run, doctor, replay, trial, outcomes, keys],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="pact-proxy")
