@@ -1,7 +1,7 @@
 """Reads a long batch in chunks whose activations are recomputed for the backward pass.
 
 The backbone's own gradient checkpointing drops the KV cache, which corrupts the latents. Here a
-chunk is a pure function from the keys and values before it to those after it.
+chunk is a pure function from the keys and values before it to its own, which alone are kept.
 """
 
 from typing import Any
@@ -24,24 +24,28 @@ def feed_within(
     layers: bool = False,
 ) -> Output:
     """As `context.feed`, but a context of over `budget` tokens keeps only its keys and values."""
-    rows, length = present.shape
+    (rows, length), before = present.shape, context.mask.shape[1]
     wanted = torch.zeros_like(present) if logits_at is None else logits_at
-    tokens = rows * (context.mask.shape[1] + length)
+    tokens = rows * (before + length)
     if budget is None or tokens <= budget or not torch.is_grad_enabled():
         return context.feed(embeds, present, wanted, layers)
 
-    def read(past: KeyValues, mask: Tensor, chunk: slice) -> tuple[Any, ...]:
-        fresh = Context(context.backbone, past, mask)
+    def read(earlier: list[KeyValues], chunk: slice) -> tuple[Any, ...]:
+        start = before + chunk.start
+        fresh = Context(context.backbone, _joined(earlier), mask[:, :start])
         output = fresh.feed(embeds[:, chunk], present[:, chunk], wanted[:, chunk], layers)
-        return fresh.past, fresh.mask, output
+        # Copies: a view would hold on to all that came before, once for every chunk.
+        return [(k[:, :, start:].clone(), v[:, :, start:].clone()) for k, v in fresh.past], output
 
-    past, mask = context.past if context.mask.shape[1] else [], context.mask
-    size = max(1, budget // CHUNKS_IN_BUDGET // rows)
-    chunks, outputs = [slice(start, start + size) for start in range(0, length, size)], []
+    mask, size = torch.cat([context.mask, present], 1), max(1, budget // CHUNKS_IN_BUDGET // rows)
+    chunks = [slice(start, start + size) for start in range(0, length, size)]
+    pieces = [context.past] if before else []
+    outputs: list[Output] = []
     for chunk in chunks:
-        past, mask, output = checkpoint(read, past, mask, chunk, use_reentrant=False)
+        piece, output = checkpoint(read, pieces, chunk, use_reentrant=False)
+        pieces = [*pieces, piece]  # a new list, since the checkpoint holds the old one
         outputs.append(output)
-    context.cache, context.mask = Context(context.backbone, past, mask).cache, mask
+    context.cache, context.mask = Context(context.backbone, _joined(pieces), mask).cache, mask
     # Logits are due row after row, and came chunk after chunk.
     row_of_each = torch.cat([wanted[:, chunk].nonzero()[:, 0] for chunk in chunks])
     return Output(
@@ -49,3 +53,10 @@ def feed_within(
         torch.cat([output.logits for output in outputs])[row_of_each.argsort(stable=True)],
         tuple(torch.cat(layer, 1) for layer in zip(*(o.layers for o in outputs), strict=True)),
     )
+
+
+def _joined(pieces: list[KeyValues]) -> KeyValues:
+    return [
+        (torch.cat([keys for keys, _ in layer], 2), torch.cat([values for _, values in layer], 2))
+        for layer in zip(*pieces, strict=True)
+    ]
