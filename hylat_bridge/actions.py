@@ -15,7 +15,7 @@ from hylat_bridge.model import LatentModel
 from hylat_bridge.prompt import Prompt, split_shared_text
 from hylat_bridge.template import PART_SEPARATOR, Message, Template
 
-ACTION_TOKENS = 96  # of each action, the first
+ACTION_TOKENS = 64  # of each action, the first
 
 
 class Arm(NamedTuple):

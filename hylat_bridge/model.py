@@ -1,13 +1,15 @@
 """A causal model that reads and writes latent vectors."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from hylat_bridge.clues import Clues, clues_of
 from hylat_bridge.context import Context
 from hylat_bridge.errors import InputError
 from hylat_bridge.layers import LatentHead, Projector, StateBridge
@@ -37,6 +39,7 @@ class LatentModel(nn.Module):
         self.backbone = backbone
         self.template = template
         self.manifest = manifest
+        self.spell: Callable[[int], str] = cache(template.tokenizer.decode)
         self.k = manifest.k
         self.device: torch.device = backbone.device
         vocabulary = backbone.get_input_embeddings().num_embeddings  # a tokenizer may add more
@@ -74,6 +77,9 @@ class LatentModel(nn.Module):
 
     def lookup(self, ids: Sequence[int]) -> Tensor:
         return self.embed([Prompt.of_tokens(list(ids))])[0][0]
+
+    def clues(self, ids: Sequence[int]) -> Clues:
+        return clues_of(ids, list(map(self.spell, ids)))
 
     def embed(self, prompts: list[Prompt]) -> tuple[Tensor, Tensor]:
         """Left-padded input vectors, and the mask of those that are not padding."""
@@ -127,7 +133,10 @@ class LatentModel(nn.Module):
         if not self.manifest.pooling:
             return list(self.think(Context.empty(self.backbone, len(spans)), spans))
         texts = [span.ids[1:] or span.ids for span in spans]
-        pooled = [self.pooler(ids, self.lookup(ids), self.latents_for(len(ids))) for ids in texts]
+        pooled = [
+            self.pooler(self.lookup(ids), self.clues(ids), self.latents_for(len(ids)))
+            for ids in texts
+        ]
         return [self.head.enclose(latents[None])[0] for latents in pooled]
 
     def encode_all(self, spans: list[Prompt]) -> list[Tensor]:

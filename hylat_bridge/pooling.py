@@ -1,21 +1,20 @@
 """An encoder that pools a text's own embeddings, so that a reader can use it from the first step.
 
-A small network scores each token. The best-scoring tokens each anchor one latent, which is the
+A small network scores each word. The tokens of the best words each anchor one latent, which is the
 attention-weighted mean of the embeddings nearest to that anchor, plus a learned correction.
 """
 
 import math
-from collections import Counter
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu
 
+from hylat_bridge.clues import CLUES, Clues
 from hylat_bridge.layers import unit
 
 INNER = 48
 DILATIONS = (1, 2, 4)
-CLUES = 8  # how many `_clues` gives for each token
 
 
 class Pooler(nn.Module):
@@ -39,21 +38,24 @@ class Pooler(nn.Module):
         for weight in (*self.attention.parameters(), *self.correction.parameters()):
             nn.init.zeros_(weight)
 
-    def read(self, ids: tuple[int, ...], embeds: Tensor) -> tuple[Tensor, Tensor]:
+    def read(self, embeds: Tensor, clues: Clues) -> tuple[Tensor, Tensor]:
         """Each token's state, and its salience: the log-odds that an action will use it."""
         # Rounding would change which tokens are anchors, between training and serving.
         with torch.autocast(embeds.device.type, enabled=False):
             words = self.words(unit(embeds - self.centre)) / math.sqrt(INNER)
-            states = words + self.clues(_clues(ids).to(words))
+            states = words + self.clues(torch.tensor(clues.rows).to(words))
             for convolution in self.neighbours:
                 states = states + gelu(convolution(states.T).T)
-            return unit(states), self.salience(states)[:, 0]
+            # Half a name is of no use, so the tokens of a word share one score.
+            word, scores = torch.tensor(clues.word, device=embeds.device), self.salience(states)
+            sums = scores.new_zeros(clues.word[-1] + 1).index_add(0, word, scores[:, 0])
+            return unit(states), (sums / word.bincount())[word]
 
-    def forward(self, ids: tuple[int, ...], embeds: Tensor, count: int) -> Tensor:
+    def forward(self, embeds: Tensor, clues: Clues, count: int) -> Tensor:
         """`count` latents, in the order of the text. It may not exceed the number of tokens."""
-        states, salience = self.read(ids, embeds)
-        anchors = salience.topk(count).indices.sort().values
-        offsets = torch.arange(len(ids), device=embeds.device) - anchors[:, None]
+        states, salience = self.read(embeds, clues)
+        anchors = salience.argsort(descending=True, stable=True)[:count].sort().values
+        offsets = torch.arange(len(embeds), device=embeds.device) - anchors[:, None]
         is_near = offsets.abs().argmin(0) == torch.arange(count, device=embeds.device)[:, None]
         with torch.autocast(embeds.device.type, enabled=False):
             scores = salience + self.attention(states)[:, 0] + self.anchor_bonus * (offsets == 0)
@@ -61,26 +63,3 @@ class Pooler(nn.Module):
             spread = (embeds - self.centre).square().mean().sqrt()
             correction = self.correction(weights @ states) * spread
             return torch.as_tensor(weights @ embeds.float() + correction)
-
-
-def _clues(ids: tuple[int, ...]) -> Tensor:
-    """What a token's embedding does not say: where it stands, and whether the text repeats it."""
-    pairs = list(zip((None, *ids), ids, strict=False))
-    tokens_left, pairs_left = Counter(ids), Counter(pairs)
-    times, pair_times, rows = tokens_left.copy(), pairs_left.copy(), []
-    for at, (token, pair) in enumerate(zip(ids, pairs, strict=True)):
-        tokens_left[token] -= 1
-        pairs_left[pair] -= 1
-        rows.append(
-            [
-                math.log(at + 1) / 2 - 2,
-                math.log(len(ids) - at) / 2 - 2,
-                2 * at / len(ids) - 1,
-                math.log(times[token]),
-                math.log(pair_times[pair]),
-                tokens_left[token] > 0,
-                pairs_left[pair] > 0,
-                math.log(token + 1) / 2 - 3.5,  # vocabularies list their common tokens first
-            ]
-        )
-    return torch.tensor(rows)

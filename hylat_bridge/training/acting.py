@@ -1,6 +1,5 @@
 """The losses for logged turns: which tokens an action will use, and the action itself."""
 
-from functools import lru_cache
 from itertools import pairwise
 from random import Random
 
@@ -11,14 +10,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits, kl_div
 from hylat_bridge.actions import ACTION_TOKENS, Arm, Predicted, keywords, predict, prompt_of
 from hylat_bridge.data.examples import ActionItem
 from hylat_bridge.model import LatentModel
-from hylat_bridge.template import Template
 from hylat_bridge.training.objectives import Losses
 
 BARE_SHARE = 0.25  # of the examples show no kept text
 NEXT_SHARE = 0.25  # go on to the turn after
-SEEN_WORTH = 0.2  # of a token that the action uses, but the context shows too
+SEEN_WORTH = 0.1  # of a token that the action uses, but the context shows too
 # In characters, from the end. Training is spared the few long texts; evaluation reads all.
-MAX_KEPT, MAX_FULL_TEXT = 800, 2400
+MAX_KEPT, MAX_FULL_TEXT = 400, 1200
 
 
 def vary(items: list[ActionItem], rng: Random) -> list[ActionItem]:
@@ -61,34 +59,31 @@ def salience_losses(model: LatentModel, items: list[ActionItem]) -> Losses:
     losses = []
     for item in items:
         ids = model.template.text(item.elaboration).ids
-        _, salience = model.pooler.read(ids, model.lookup(ids))
-        wanted = torch.tensor(_use(model.template, item, ids)).to(salience)
+        clues = model.clues(ids)
+        _, salience = model.pooler.read(model.lookup(ids), clues)
+        wanted = torch.tensor(_use(model, item, ids)).to(salience)
+        wanted[clues.repeated] = 0  # once is enough
         losses.append(binary_cross_entropy_with_logits(salience, wanted))
     return {"salience": torch.stack(losses).mean()}
 
 
-def _use(template: Template, item: ActionItem, ids: tuple[int, ...]) -> list[float]:
+def _use(model: LatentModel, item: ActionItem, ids: tuple[int, ...]) -> list[float]:
     """Marks what the action repeats: fully if the reader can see it nowhere else."""
     visible = " ".join([*(p.text for turn in item.history for p in turn.content), item.kept])
-    used = set().union(*_pieces(template, template.text(item.action).ids[:ACTION_TOKENS]))
-    news = used.difference(*_pieces(template, template.text(visible).ids))
-    return [1 if each & news else SEEN_WORTH * bool(each & used) for each in _pieces(template, ids)]
+    used = set().union(*_pieces(model, model.template.text(item.action).ids[:ACTION_TOKENS]))
+    news = used.difference(*_pieces(model, model.template.text(visible).ids))
+    return [1 if each & news else SEEN_WORTH * bool(each & used) for each in _pieces(model, ids)]
 
 
-def _pieces(template: Template, ids: tuple[int, ...]) -> list[set[tuple[str, ...]]]:
+def _pieces(model: LatentModel, ids: tuple[int, ...]) -> list[set[tuple[str, ...]]]:
     """For each token, its pairs with its neighbours and, if it is a word, the token itself."""
-    words = [_word(template, token) for token in ids]
-    found: list[set[tuple[str, ...]]] = [{(w,)} if w[1:].isalnum() else set() for w in words]
+    words = [model.spell(token).strip().lower() for token in ids]
+    found: list[set[tuple[str, ...]]] = [{(w,)} if w.isalnum() else set() for w in words]
     for at, pair in enumerate(pairwise(words)):
         if all(pair):
             found[at].add(pair)
             found[at + 1].add(pair)
     return found
-
-
-@lru_cache(maxsize=1 << 16)
-def _word(template: Template, token: int) -> str:
-    return str(template.tokenizer.decode([token])).strip().lower()
 
 
 def _divergence(student: Predicted, target: Tensor) -> Tensor:
