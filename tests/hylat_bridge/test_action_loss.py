@@ -1,4 +1,4 @@
-"""Trains on logs whose reasoning alone tells the action."""
+"""Trains on logs whose reasoning alone tells the action, so empty latents fail here."""
 
 import json
 from dataclasses import replace
@@ -16,8 +16,9 @@ from hylat_bridge.data.files import read_rows
 from hylat_bridge.errors import InputError
 from hylat_bridge.evaluation.action_loss import gains
 from hylat_bridge.evaluation.intervals import ratio_by_cluster
+from hylat_bridge.evaluation.report import measure
+from hylat_bridge.model import LatentModel
 from hylat_bridge.prompt import LATENT
-from hylat_bridge.training.recipe import Stage
 from hylat_bridge.training.run import Run, train
 from tests.hylat_bridge import picks
 from tests.hylat_bridge.tiny import tiny_recipe
@@ -26,17 +27,21 @@ ARMS = ["true", "shuffled", "dropped", "keywords", "full_text"]
 
 
 @pytest.fixture(scope="module")
-def pooled(adapter, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("logs")
-    stages = [
-        Stage(name="salience", steps=10, learning_rate=1e-2, batch={"salience": 4}),
-        Stage(name="action", steps=2, learning_rate=2e-2, batch={"action": 2}),
-    ]
+def backbone(tmp_path_factory):
+    return picks.literate_backbone(tmp_path_factory.mktemp("literate"))
+
+
+@pytest.fixture(scope="module")
+def pooled(backbone, tmp_path_factory):
+    stages = ({"salience": 4}, 12, 2e-2), ({"action": 2}, 2, 1e-3)
     pooling = {"tokens_per_latent": 4, "max_latents": 20}
-    settings = {"notes": 0, "k": 2, "lora_rank": 16, "lora_alpha": 16, "pooling": pooling}
-    recipe = tiny_recipe(adapter.parent / "backbone", stages=stages, **settings)
-    train(Run(recipe, logs=[picks.write_logs(folder / "runs.jsonl")]), folder / "adapter")
-    return folder / "adapter"
+    return picks.trained(backbone, tmp_path_factory.mktemp("pooled"), *stages, pooling=pooling)
+
+
+@pytest.fixture(scope="module")
+def fed_back(backbone, tmp_path_factory):
+    stages = ({"keywords": 6}, 45, 5e-3), ({"action": 3}, 15, 5e-3)
+    return picks.trained(backbone, tmp_path_factory.mktemp("fed-back"), *stages)
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +49,32 @@ def pooler(pooled):
     return open_adapter(pooled, dtype=torch.float32)
 
 
-def test_eval_gives_every_arm_for_the_action_and_the_one_after(pooled):
-    result = CliRunner().invoke(main, ["eval", "--adapter", str(pooled), "--json", "--limit", "4"])
+def carries(figures):
+    loss = figures["action_loss"]
+    beats_shuffled = figures["action_gain"]["over_shuffled"]["interval"][0] > 0
+    return beats_shuffled and loss["true"] < 0.75 * min(loss["shuffled"], loss["dropped"])
 
-    figures = json.loads(result.stdout)
+
+@pytest.mark.parametrize("encoder", ["pooled", "fed_back"])
+def test_latents_carry_what_the_action_needs(encoder, request):
+    adapter = request.getfixturevalue(encoder)
+
+    figures = json.loads(CliRunner().invoke(main, ["eval", "--adapter", adapter, "--json"]).stdout)
+
     assert list(figures["action_loss"]) == list(figures["next_action_loss"]) == ARMS
     assert figures["tokens_per_latent"] > 2
+    assert carries(figures), figures["action_loss"]
+
+
+def test_latents_that_carry_nothing_fail_that_check(pooled, monkeypatch):
+    encode = LatentModel.encode
+
+    def same_for_all(model, spans):
+        return encode(model, [model.span(picks.FILLER[0] * 4)] * len(spans))
+
+    monkeypatch.setattr(LatentModel, "encode", same_for_all)
+
+    assert not carries(measure(pooled))
 
 
 def test_a_longer_text_takes_more_latents_up_to_the_limit(pooled, pooler):
@@ -60,6 +85,13 @@ def test_a_longer_text_takes_more_latents_up_to_the_limit(pooled, pooler):
     assert [len(block) - 2 for block in blocks] == [1, 1, 2, 10, 11, 20]
     assert all(block.isfinite().all() for block in blocks)
     assert json.loads((pooled / "adapter.json").read_text())["format_version"] == 2
+
+
+@pytest.mark.parametrize("text", [" ", "\n\n", "```", "漢字 🙂 é", "<|im_end|>", "a" * 2000])
+def test_any_text_can_be_pooled(pooler, text):
+    (block,) = pooler.encode([pooler.span(text)])
+
+    assert block.isfinite().all()
 
 
 def test_the_arms_differ_only_in_what_stands_for_the_elaboration(pooled, pooler):

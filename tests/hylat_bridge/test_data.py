@@ -113,9 +113,22 @@ def test_a_logged_turn_is_split_as_the_proxy_splits_it(tmp_path, lines):
 
 
 def test_an_action_that_is_written_as_text_is_not_shown_before_it_is_predicted(tmp_path):
-    (item,) = corpus_of(tmp_path, [picks.run("Go", ["cache"], Random(0))]).actions
+    (item,) = corpus_of(tmp_path, [picks.run("Go", "cache", Random(0))]).actions
 
     assert (item.kept, item.action) == ("Go.\n", "```bash\nls cache\n```")
+
+
+def test_what_is_encoded_holds_nothing_of_the_action_or_of_words_after_it(tmp_path):
+    def turn_with(text):
+        run = picks.run("Go", "cache", Random(0))
+        run["messages"][2]["content"] = text
+        return corpus_of(tmp_path, [run]).actions
+
+    (one,), (other,) = turn_with(picks.reply("cache")), turn_with(picks.reply("secret"))
+
+    assert (one.elaboration, one.words) == (other.elaboration, other.words)
+    assert one.action != other.action
+    assert turn_with(picks.reply("secret") + "\nThat lists secret. Then I stop.") == []
 
 
 def test_talk_without_actions_gives_readings_only(tmp_path):
@@ -128,11 +141,11 @@ def test_talk_without_actions_gives_readings_only(tmp_path):
 
 def test_two_agents_runs_of_one_ticket_are_held_out_together(tmp_path):
     rng, runs = Random(0), []
-    for ticket, pick in enumerate(picks.PICKS * 2):
+    for ticket, pick in enumerate(picks.PICKS * 3):
         quoted = f"Ticket {ticket} says that the {pick} fails. " * 4
         for agent in "AB":
             rules = f"Agent {agent} has these rules for every task. " * 4
-            runs.append(picks.run(f"{agent}{ticket}\n{rules}\n{quoted}", [pick], rng))
+            runs.append(picks.run(f"{agent}{ticket}\n{rules}\n{quoted}", pick, rng))
 
     corpus = corpus_of(tmp_path, runs)
 
