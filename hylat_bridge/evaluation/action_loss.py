@@ -1,6 +1,7 @@
 """How much of what an elaboration says about its action arrives in the latents."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,9 @@ def action_loss(
     kept text. Losses are in nats a token, and every turn counts the same."""
     rows: dict[str, list[list[float]]] = defaultdict(list)
     for at, item in enumerate(tqdm(items[:limit], desc="actions", mininterval=2)):
-        other = latents[_stranger(items, latents, at)]
-        bare = item.model_copy(update={"kept": "", "next_action": ""})
-        arms = []
-        for shown in (item, bare):
-            words = keywords(model.template, shown, len(latents[at]))
-            arms += [Arm(shown, c) for c in (latents[at], other, None, words, item.elaboration)]
-        losses = [[action.loss().item() for action in arm] for arm in predict(model, arms)]
-        sent, alone = losses[: len(ARMS)], losses[len(ARMS) :]
-        for name, row in zip(("action", "next_action"), zip(*sent, strict=True), strict=False):
-            rows[name].append([item.task, *row])
-        rows["bare_action"].append([item.task, *(arm[0] for arm in alone)])
+        other = latents[stranger(items, latents, at)]
+        for name, losses in turn_losses(model, item, latents[at], other).items():
+            rows[name].append([item.task, *losses])
     tokens = sum(len(model.template.text(item.elaboration)) for item in items[:limit])
     figures: dict[str, Any] = {
         "turns": len(items[:limit]),
@@ -45,6 +38,20 @@ def action_loss(
         figures[f"{name}_loss"] = {arm: float(column.mean()) for arm, column in by_arm.items()}
         figures[f"{name}_gain"] = gains(by_arm, tasks)
     return figures
+
+
+def turn_losses(
+    model: LatentModel, item: ActionItem, own: Tensor, other: Tensor
+) -> dict[str, Sequence[float]]:
+    """For each of the actions that are measured, a loss for each of `ARMS`."""
+    arms = []
+    for shown in (item, item.model_copy(update={"kept": "", "next_action": ""})):
+        words = keywords(model.template, shown, len(own))
+        arms += [Arm(shown, each) for each in (own, other, None, words, item.elaboration)]
+    losses = [[action.loss().item() for action in arm] for arm in predict(model, arms)]
+    sent, bare = losses[: len(ARMS)], losses[len(ARMS) :]
+    by_action = zip(("action", "next_action"), zip(*sent, strict=True), strict=False)
+    return {**dict(by_action), "bare_action": [arm[0] for arm in bare]}
 
 
 def gains(loss: dict[str, Values], tasks: Values) -> dict[str, Any]:
@@ -60,7 +67,7 @@ def gains(loss: dict[str, Values], tasks: Values) -> dict[str, Any]:
     }
 
 
-def _stranger(items: list[ActionItem], latents: list[Tensor], at: int) -> int:
+def stranger(items: list[ActionItem], latents: list[Tensor], at: int) -> int:
     """A turn of another task, if there is one, with as many latents as can be."""
 
     def distance(other: int) -> tuple[bool, bool, int, int]:

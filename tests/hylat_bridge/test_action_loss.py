@@ -18,7 +18,10 @@ from hylat_bridge.evaluation.action_loss import gains
 from hylat_bridge.evaluation.intervals import ratio_by_cluster
 from hylat_bridge.evaluation.report import measure
 from hylat_bridge.model import LatentModel
+from hylat_bridge.payload import pack
 from hylat_bridge.prompt import LATENT
+from hylat_bridge.serving.schema import ChatRequest
+from hylat_bridge.serving.service import open_service
 from hylat_bridge.training.run import Run, train
 from tests.hylat_bridge import picks
 from tests.hylat_bridge.tiny import tiny_recipe
@@ -85,6 +88,21 @@ def test_a_longer_text_takes_more_latents_up_to_the_limit(pooled, pooler):
     assert [len(block) - 2 for block in blocks] == [1, 1, 2, 10, 11, 20]
     assert all(block.isfinite().all() for block in blocks)
     assert json.loads((pooled / "adapter.json").read_text())["format_version"] == 2
+
+
+def test_the_sidecar_reads_latents_of_any_length(pooled):
+    thoughts = [f"{picks.FILLER[0] * times} router {picks.FILLER[1]}" for times in (2, 8)]
+    reader = open_service(pooled)
+
+    blocks = reader.model.encode_all([reader.model.span(thought) for thought in thoughts])
+    prompts = []
+    for block in blocks:
+        said = {"role": "assistant", "content": [{"type": "prompt_embeds", "data": pack(block)}]}
+        request = ChatRequest(messages=[{"role": "user", "content": "Bug 1."}, said])
+        prompts.append(reader.reply_to(request).prompt)
+
+    assert [prompt.ids.count(LATENT) for prompt in prompts] == list(map(len, blocks))
+    assert len(blocks[0]) < len(blocks[1])
 
 
 @pytest.mark.parametrize("text", [" ", "\n\n", "```", "漢字 🙂 é", "<|im_end|>", "a" * 2000])
