@@ -91,7 +91,13 @@ def dialogues(out: Path, **options: Any) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8100)
 @backbone_option
 @specialist_option
-@click.option("--max-batch", type=POSITIVE, default=16, help="Replies decoded together.")
+@click.option(
+    "--max-batch-tokens",
+    type=POSITIVE,
+    show_default="32768, or the model's window if larger",
+    help="Tokens that the running replies may hold, prompts included.",
+)
+@click.option("--max-batch", type=POSITIVE, default=64, help="Replies decoded together, at most.")
 @click.option("--max-queue", type=POSITIVE, default=64, help="Requests that may wait.")
 @click.option("--cache-mb", type=click.IntRange(min=0), default=1024, help="KV cache to keep.")
 def serve(host: str, port: int, max_batch: int, max_queue: int, cache_mb: int, **what: Any) -> None:
@@ -104,7 +110,8 @@ def serve(host: str, port: int, max_batch: int, max_queue: int, cache_mb: int, *
     from hylat_bridge.serving.engine import Engine
     from hylat_bridge.serving.service import open_service
 
-    engine = Engine(open_service(**what), max_batch, max_queue, cache_mb << 20)
+    tokens = what.pop("max_batch_tokens")
+    engine = Engine(open_service(**what), max_batch, max_queue, cache_mb << 20, tokens)
     uvicorn.run(create_app(engine, token), host=host, port=port)
 
 

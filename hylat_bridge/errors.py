@@ -21,6 +21,18 @@ class BusyError(InputError):
     status = 503
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Torch has a type for this on a GPU only."""
+    signs = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
+    is_torchs = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    return is_torchs or isinstance(error, MemoryError)
+
+
+def without_tensors(error: Exception) -> Exception:
+    """A traceback holds the tensors of the pass that failed, and memory is what was lacking."""
+    return error.with_traceback(None) if is_out_of_memory(error) else error
+
+
 def describe(problems: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's first few findings on one line, without the offending values."""
     findings = [

@@ -2,13 +2,13 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from hylat_bridge.context import KeyValues
+from hylat_bridge.decoding.memory import Memory
 from hylat_bridge.prompt import LATENT, Prompt
 
 MAX_ENTRIES = 256
@@ -29,11 +29,8 @@ def _hash(vector: Tensor) -> int:
 class _Entry:
     salt: str
     keys: NDArray[np.int64]
-    past: KeyValues
-
-    @cached_property
-    def size(self) -> int:
-        return sum(keys.nbytes + values.nbytes for keys, values in self.past)
+    memory: Memory  # the request's own, not a copy
+    size: int
 
     def shared(self, keys: NDArray[np.int64]) -> int:
         length = min(len(keys), len(self.keys))
@@ -49,26 +46,33 @@ class PrefixCache:
         self.size = 0
         self._entries: list[_Entry] = []
 
-    def longest(self, salt: str, keys: list[int]) -> tuple[int, KeyValues]:
-        """How many leading positions are known, and their keys and values."""
+    def longest(self, salt: str, keys: list[int]) -> KeyValues:
+        """The keys and values of as many leading positions as are known."""
         wanted = np.array(keys, dtype=np.int64)
         best = max(self._salted(salt), key=lambda entry: entry.shared(wanted), default=None)
         if best is None or not (length := best.shared(wanted)):
-            return 0, []
+            return []
         self._entries.remove(best)
         self._entries.append(best)
-        return length, [(k[:, :, :length], v[:, :, :length]) for k, v in best.past]
+        return best.memory.past(length)
 
-    def store(self, salt: str, keys: list[int], past: KeyValues) -> None:
-        new = _Entry(salt, np.array(keys, dtype=np.int64), past)
+    def store(self, salt: str, keys: list[int], memory: Memory) -> bool:
+        """False if it is larger than the whole cache."""
+        new = _Entry(salt, np.array(keys, dtype=np.int64), memory, memory.size)
+        for entry in [e for e in self._entries if e.memory is memory]:
+            self._drop(entry)  # it may have grown since
         if new.size > self.capacity:
-            return
+            return False
         for entry in [e for e in self._salted(salt) if e.shared(new.keys) == len(e.keys)]:
             self._drop(entry)
         self._entries.append(new)
         self.size += new.size
         while self.size > self.capacity or len(self._entries) > MAX_ENTRIES:
             self._drop(self._entries[0])
+        return True
+
+    def clear(self) -> None:
+        self._entries, self.size = [], 0
 
     def _salted(self, salt: str) -> list[_Entry]:
         return [entry for entry in self._entries if entry.salt == salt]

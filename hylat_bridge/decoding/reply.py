@@ -36,6 +36,7 @@ class Reply:
     cached_tokens: int = 0
     finish_reason: str | None = None
     cancelled: bool = False
+    error: Exception | None = None
 
     @property
     def prompt_tokens(self) -> int:

@@ -70,7 +70,7 @@ def create_app(engine: Engine, token: str) -> FastAPI:
     @api.get("/models")
     async def models() -> Json:
         entry = {"id": adapter, "object": "model", "created": 0, "owned_by": "hylat-bridge"}
-        return {"object": "list", "data": [entry | {"max_model_len": model.window}]}
+        return {"object": "list", "data": [entry | {"max_model_len": engine.window}]}
 
     @api.post("/encode")
     async def encode(request: Request) -> Json:

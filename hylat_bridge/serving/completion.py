@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from hylat_bridge.decoding.reply import Reply
+from hylat_bridge.errors import InputError
 from hylat_bridge.payload import pack
 from hylat_bridge.serving.jobs import Result
 from hylat_bridge.serving.schema import ChatRequest
@@ -16,6 +17,7 @@ from hylat_bridge.serving.tools import CallSplitter
 from hylat_bridge.specialist.markup import id_suffix
 
 Json = dict[str, Any]
+FAILED = "the model failed: see the sidecar's log", 500
 
 
 def error_body(message: str, status: int) -> Json:
@@ -50,8 +52,9 @@ class Completion:
                 for index, call in enumerate(delta.get("tool_calls", [])):
                     call["index"] = index
                 yield self._chunk(delta)
-        except Exception:  # the status has been sent, so the stream itself must say so
-            yield f"data: {json.dumps(error_body('the model failed', 500))}\n\n"
+        except Exception as error:  # the status has been sent, so the stream itself must say so
+            said = (str(error), error.status) if isinstance(error, InputError) else FAILED
+            yield f"data: {json.dumps(error_body(*said))}\n\n"
             return
         yield self._chunk({}, self._finish_reason)
         if self.request.stream_options and self.request.stream_options.include_usage:

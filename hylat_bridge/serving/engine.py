@@ -8,7 +8,8 @@ import torch
 
 from hylat_bridge.decoding.decoder import Decoder
 from hylat_bridge.decoding.reply import Reply
-from hylat_bridge.errors import BusyError, InputError
+from hylat_bridge.errors import BusyError, InputError, is_out_of_memory, without_tensors
+from hylat_bridge.prompt import Prompt
 from hylat_bridge.serving.jobs import ChatJob, EncodeJob, Job
 from hylat_bridge.serving.service import Service
 
@@ -16,11 +17,15 @@ logger = logging.getLogger(__name__)
 
 
 class Engine(threading.Thread):
-    def __init__(self, service: Service, batch: int, queue: int, cache_bytes: int) -> None:
+    def __init__(
+        self, service: Service, batch: int, queue: int, cache_bytes: int, tokens: int | None = None
+    ) -> None:
         super().__init__(name="engine", daemon=True)
         self.service, self.batch, self.queue = service, batch, queue
-        self.decoder = Decoder(service.model, cache_bytes)
-        self.running: dict[Reply, ChatJob] = {}
+        self.decoder = Decoder(service.model, cache_bytes, tokens)
+        self.window = min(service.model.window, self.decoder.tokens)
+        self.out_of_memory = 0  # requests, since the start
+        self._admitted: dict[Reply, ChatJob] = {}
         # Apart, so that an encoding does not wait for a place in a full batch.
         self._encodings: deque[EncodeJob] = deque()
         self._chats: deque[ChatJob] = deque()
@@ -29,7 +34,7 @@ class Engine(threading.Thread):
 
     @property
     def waiting(self) -> int:
-        return len(self._encodings) + len(self._chats)
+        return len(self._encodings) + len(self._chats) + len(self.decoder.waiting)
 
     def submit(self, job: EncodeJob | ChatJob) -> None:
         queue = self._encodings if isinstance(job, EncodeJob) else self._chats
@@ -48,58 +53,71 @@ class Engine(threading.Thread):
         while not self._closed:
             self._wake.clear()
             self._encode()
-            while self._chats and len(self.running) < self.batch:
+            while self._chats and len(self.decoder) < self.batch and self.decoder.has_room:
                 self._admit(self._chats.popleft())
-            if self.running:
+            if self._admitted:
                 self._step()
             elif not (self.waiting or self._closed):
                 self._wake.wait()
 
     def _encode(self) -> None:
-        model, accepted = self.service.model, []
+        model, accepted = self.service.model, {}
         for job in [self._encodings.popleft() for _ in range(len(self._encodings))]:
             try:
-                accepted.append((job, [] if job.cancelled else list(map(model.span, job.texts))))
+                accepted[job] = [] if job.cancelled else list(map(model.span, job.texts))
             except Exception as error:
-                _fail([job], error)
-        try:
-            blocks = iter(model.encode_all([span for _, spans in accepted for span in spans]))
-        except Exception as error:
-            _fail([job for job, _ in accepted], error)
+                self._fail(job, error)
+        if len(accepted) > 1 and self._encode_together(accepted) is None:
             return
-        for job, spans in accepted:
+        for job, spans in accepted.items():
+            failure = self._encode_together({job: spans})
+            if failure and is_out_of_memory(failure) and self.decoder.cache.size:
+                self.decoder.cache.clear()
+                failure = self._encode_together({job: spans})
+            if failure:
+                self._fail(job, failure)
+
+    def _encode_together(self, jobs: dict[EncodeJob, list[Prompt]]) -> Exception | None:
+        try:
+            blocks = iter(
+                self.service.model.encode_all([s for each in jobs.values() for s in each])
+            )
+        except Exception as error:
+            return without_tensors(error)
+        for job, spans in jobs.items():
             for _ in spans:
                 job.emit(next(blocks))
             job.emit(None)
+        return None
 
     def _admit(self, job: ChatJob) -> None:
         if job.cancelled:
             job.emit(None)
             return
         try:
-            reply = self.service.reply_to(job.request)
+            reply = self.service.reply_to(job.request, self.window)
             reply.listener = job.emit
             self.decoder.add(reply)
         except Exception as error:
-            _fail([job], error)
+            self._fail(job, error)
         else:
-            self.running[reply] = job
+            self._admitted[reply] = job
             job.emit(reply)
 
     def _step(self) -> None:
-        for reply, job in self.running.items():
+        for reply, job in self._admitted.items():
             reply.cancelled = job.cancelled
-        try:
-            for reply in self.decoder.step():
-                self.running.pop(reply).emit(None)
-        except Exception as error:  # out of memory, above all: the batch is lost, not the server
-            _fail(list(self.running.values()), error)
-            self.running.clear()
-            self.decoder.clear()
+        for reply in self.decoder.step():
+            if reply.error:
+                self._fail(self._admitted.pop(reply), reply.error)
+            else:
+                self._admitted.pop(reply).emit(None)
 
-
-def _fail(jobs: list[Job], error: Exception) -> None:
-    if not isinstance(error, InputError):
-        logger.error("The model failed on %d requests", len(jobs), exc_info=error)
-    for job in jobs:
+    def _fail(self, job: Job, error: Exception) -> None:
+        if is_out_of_memory(error):
+            self.out_of_memory += 1
+            logger.error("A request ran out of memory. Lower --max-batch-tokens. %s", error)
+            error = BusyError("the sidecar ran out of memory for this request")
+        elif not isinstance(error, InputError):
+            logger.error("The model failed on a request", exc_info=error)
         job.emit(error)

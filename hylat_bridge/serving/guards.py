@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException as AnyHTTPException
 
 from hylat_bridge.errors import InputError, describe
-from hylat_bridge.serving.completion import error_body
+from hylat_bridge.serving.completion import FAILED, error_body
 from hylat_bridge.serving.metrics import Metrics
 
 MAX_BODY_BYTES = 16 << 20
@@ -38,7 +38,7 @@ async def read_body(request: Request, kind: type[Body]) -> Body:
 
 def answer_errors(app: FastAPI, metrics: Metrics) -> None:
     def refuse(_: Request, error: Exception) -> JSONResponse:
-        status, message = 500, "the model failed: see the sidecar's log"
+        message, status = FAILED
         if isinstance(error, AnyHTTPException):
             status, message = error.status_code, error.detail
         elif isinstance(error, InputError):

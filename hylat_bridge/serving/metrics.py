@@ -1,6 +1,9 @@
 """The sidecar's Prometheus metrics."""
 
+from collections.abc import Iterator
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client.core import CounterMetricFamily
 
 from hylat_bridge.decoding.reply import Reply
 from hylat_bridge.serving.engine import Engine
@@ -20,7 +23,8 @@ class Metrics:
         consultant = engine.service.consultant
         readings = {
             "waiting": ("Requests in the queue", lambda: engine.waiting),
-            "running": ("Replies in the batch", lambda: len(engine.running)),
+            "running": ("Replies in the batch", lambda: len(engine.decoder.running)),
+            "batch_tokens": ("Positions set aside for them", lambda: engine.decoder.held),
             "cache_bytes": ("Size of the KV cache", lambda: engine.decoder.cache.size),
             "specialist_failures": (
                 "Consultations that gave no state tokens, since the start",
@@ -29,6 +33,18 @@ class Metrics:
         }
         for name, (meaning, read) in readings.items():
             Gauge(f"hylat_{name}", meaning, registry=registry).set_function(read)
+        self._engine = engine
+        registry.register(self)
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        """What the engine counts on its own thread."""
+        decoder = self._engine.decoder
+        for name, meaning, value in (
+            ("uncached_prompts", "Prompts too long for the prefix cache", decoder.uncached),
+            ("paused", "Replies paused because the batch outgrew its tokens", decoder.paused),
+            ("out_of_memory", "Requests that ran out of memory", self._engine.out_of_memory),
+        ):
+            yield CounterMetricFamily(f"hylat_{name}", meaning, value)
 
     def count(self, reply: Reply) -> None:
         self.tokens.labels("prompt").inc(reply.prompt_tokens)

@@ -34,7 +34,7 @@ class Service:
     adapter_id: str
     consultant: Consultant | None = None
 
-    def reply_to(self, request: ChatRequest) -> Reply:
+    def reply_to(self, request: ChatRequest, window: int) -> Reply:
         model, offered = self.model, request.offered_tools
         if request.hybrid:
             self.require_latents()
@@ -43,13 +43,14 @@ class Service:
             system = messages.pop(0).parts if messages[0].role == "system" else []
             messages.insert(0, Message("system", [*system, tools.offer(offered)]))
         prompt = model.template.render(messages, offered)
-        if (needed := len(prompt) + request.hybrid * (model.k + 3)) >= model.window:
+        if (needed := len(prompt) + request.hybrid * (model.k + 3)) >= window:
             # LiteLLM and agents know an overflow by these words.
             raise InputError(
-                f"This model's maximum context length is {model.window} tokens, "
+                f"This model's maximum context length is {window} tokens, "
                 f"and the messages take {needed}"
             )
-        reply = Reply(prompt, _sampling(request), request.hybrid, request.cache_salt or "")
+        sampling = _sampling(request, window - needed)
+        reply = Reply(prompt, sampling, request.hybrid, request.cache_salt or "")
         if consultant := self.consultant:
             told = [text for m in request.messages if m.role != "assistant" for text in _texts(m)]
             current = consultant.current_state(told)
@@ -123,9 +124,10 @@ def _arguments(text: str) -> Any:
     return text
 
 
-def _sampling(request: ChatRequest) -> Sampling:
+def _sampling(request: ChatRequest, room: int) -> Sampling:
+    asked = request.max_completion_tokens or request.max_tokens or DEFAULT_MAX_TOKENS
     return Sampling(
-        max_tokens=request.max_completion_tokens or request.max_tokens or DEFAULT_MAX_TOKENS,
+        max_tokens=min(asked, room),
         temperature=1.0 if request.temperature is None else request.temperature,
         top_k=request.top_k or 0,
         top_p=request.top_p or 1.0,

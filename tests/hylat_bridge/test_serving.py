@@ -6,11 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from openai import OpenAI
 
 from hylat_bridge.payload import pack
+from hylat_bridge.serving.app import create_app
+from hylat_bridge.serving.engine import Engine
+from hylat_bridge.serving.service import Service
 from hylat_bridge.serving.tools import CallSplitter
-from tests.hylat_bridge.tiny import TOKEN, Sidecar
+from tests.hylat_bridge.tiny import TOKEN
 
 HELLO = [{"role": "user", "content": "Why does the test fail?"}]
 
@@ -90,16 +94,61 @@ def test_concurrent_requests_get_their_own_replies(http):
     assert together == [ask(number) for number in range(1, 9)]
 
 
-def test_a_full_queue_refuses_and_recovers(adapter, tmp_path):
-    with Sidecar(adapter, tmp_path, "--max-batch", "1", "--max-queue", "1") as small:
-        http = small.client()
-        with ThreadPoolExecutor(12) as pool:
-            answers = list(pool.map(lambda _: chat(http, max_tokens=200), range(12)))
+@pytest.fixture(scope="module")
+def cramped(model):
+    """Room for one long reply and one waiting request, and no prefix cache to speak of."""
+    engine = Engine(Service(model, "cramped"), batch=64, queue=1, cache_bytes=1000, tokens=300)
+    headers = {"authorization": f"Bearer {TOKEN}"}
+    with TestClient(create_app(engine, TOKEN), headers=headers) as http:
+        yield http
 
-        assert {answer.status_code for answer in answers} == {200, 503}
-        assert all("retry-after" in answer.headers for answer in answers if answer.is_error)
-        assert chat(http).status_code == 200
-        assert 'status="503"' in http.get("/metrics").text
+
+def counted(http, name):
+    lines = http.get("/metrics").text.splitlines()
+    return next(float(line.split()[1]) for line in lines if line.startswith(f"hylat_{name}_total"))
+
+
+def test_a_full_queue_refuses_and_recovers(cramped):
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda _: chat(cramped, max_tokens=200), range(12)))
+
+    assert {answer.status_code for answer in answers} == {200, 503}
+    assert all("retry-after" in answer.headers for answer in answers if answer.is_error)
+    assert chat(cramped).status_code == 200
+    assert 'status="503"' in cramped.get("/metrics").text
+
+
+def test_the_token_budget_is_the_window_that_clients_see(cramped):
+    refused = chat(cramped, [{"role": "user", "content": "? " * 300}])
+    cut = chat(cramped, [{"role": "user", "content": "?" * 280}], max_tokens=9999).json()
+
+    assert "maximum context length is 300" in refused.json()["error"]["message"]
+    assert cramped.get("/v1/models").json()["data"][0]["max_model_len"] == 300
+    assert cut["usage"]["total_tokens"] <= 300
+
+
+def test_a_prompt_too_long_for_the_prefix_cache_is_counted_once(cramped, http):
+    before = counted(cramped, "uncached_prompts")
+
+    said(chat(cramped)), said(chat(http))
+
+    assert counted(cramped, "uncached_prompts") == before + 1
+    assert counted(http, "uncached_prompts") == 0
+
+
+def test_running_out_of_memory_is_told_and_counted(cramped, model, monkeypatch):
+    def refuse(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "embed", refuse)
+        whole, streamed = chat(cramped), chat(cramped, stream=True)
+        encoded = cramped.post("/v1/encode", json={"texts": ["a"]})
+
+    assert (whole.status_code, encoded.status_code) == (503, 503)
+    assert all("out of memory" in answer.text for answer in (whole, streamed, encoded))
+    assert counted(cramped, "out_of_memory") == 3
+    assert chat(cramped).status_code == 200
 
 
 @pytest.mark.parametrize(
