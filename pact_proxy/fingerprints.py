@@ -1,6 +1,7 @@
 """Short, stable names for content. They are part of the stored format."""
 
 import hashlib
+from collections import Counter
 
 from pact_proxy.core.turns import Reply, Turn
 
@@ -18,6 +19,17 @@ def reply_fingerprint(reply: Reply) -> str:
 def words_fingerprint(reply: Reply) -> str:
     """The same for a streamed reply and for its copy in the agent's history."""
     return fingerprint("".join(reply.text.rpartition("</think>")[2].split()))
+
+
+def turn_names(turns: list[Turn]) -> list[str]:
+    """A turn keeps its name when the agent edits old output or removes other turns."""
+    seen: Counter[str] = Counter()
+    names = []
+    for turn in turns:
+        name = reply_fingerprint(turn.reply) if turn.reply else turn_fingerprint(turn)
+        seen[name] += 1
+        names.append(f"{name}.{seen[name]}")
+    return names
 
 
 def turn_fingerprint(turn: Turn) -> str:

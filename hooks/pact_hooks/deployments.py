@@ -26,6 +26,11 @@ class Deployment(NamedTuple):
         return Sidecar(url, self.info.get("pact_hylat_adapter")) if url else None
 
     @property
+    def is_sidecars_own(self) -> bool:
+        sidecar, base = self.sidecar, str(self.params.get("api_base"))
+        return bool(sidecar and base.rstrip("/") == f"{sidecar.url.rstrip('/')}/v1")
+
+    @property
     def base_model(self) -> str:
         """What a cloud's own name for a deployment stands for."""
         return str(self.info.get("base_model") or self.params.get("base_model") or self.model)
@@ -60,11 +65,13 @@ def route_of(data: Mapping[str, Any], team: str | None) -> Route:
     sidecars = {deployment.sidecar for deployment in deployments}
     profile = strictest([deployment.profile for deployment in deployments])
     settings = [data, *(deployment.params for deployment in deployments)]
+    sidecar = sidecars.pop() if len(sidecars) == 1 else None
     return Route(
         str(data.get("model"))[:200],
         profile,
-        sidecars.pop() if len(sidecars) == 1 else None,
+        sidecar,
         is_marked=any(map(internals.adds_cache_markers, settings)),
+        is_sidecars_own=bool(sidecar) and all(each.is_sidecars_own for each in deployments),
     )
 
 

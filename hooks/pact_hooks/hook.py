@@ -93,7 +93,7 @@ class PactHook(internals.CustomLogger):
                 if exchange.policy.strict and replies.lacks_block(exchange, reply):
                     response = await self._retried(exchange, data, response)
                     reply = exchange.dialect.read_reply(_as_json(response))
-                await self._take(exchange, reply)
+                await self._take(exchange, reply, response)
             elif (exchange := exchange_in(data)) and exchange.incoming.is_summary:
                 _restore_retained(exchange, response)
         return response
@@ -164,11 +164,11 @@ class PactHook(internals.CustomLogger):
         with failing_open("stream"):
             listener.hear(_as_json(chunk))
             if listener.ended:
-                await self._take(exchange, listener.reply)
+                await self._take(exchange, listener.reply, chunk)
 
-    async def _take(self, exchange: Exchange, reply: Reply) -> None:
-        if exchange.member:  # only a channel waits for the store, and needs a thread
-            await self._off_loop(replies.take, exchange, reply)
+    async def _take(self, exchange: Exchange, reply: Reply, answer: Any) -> None:
+        if exchange.member or exchange.writer:  # only these wait for the store, and need a thread
+            await self._off_loop(replies.take, exchange, reply, str(getattr(answer, "id", "")))
         else:
             replies.take(exchange, reply)
 

@@ -11,9 +11,9 @@ from fastapi import HTTPException
 from pact_hooks import faults, internals
 from pact_hooks.arrival import exchange_in
 from pact_hooks.deployments import Deployment, deployment_in, deployments_of
-from pact_proxy.fingerprints import fingerprint
 from pact_proxy.gateway.exchange import Exchange
 from pact_proxy.latents.guard import PART, holds_foreign_latents
+from pact_proxy.latents.writer import salt_of
 
 _REFUSAL = f"This model takes no {PART} from clients."
 
@@ -64,12 +64,14 @@ def _admit(call: dict[str, Any], deployment: Deployment) -> bool:
 
 
 def _set_our_fields(call: dict[str, Any], exchange: Exchange | None) -> None:
-    """The key's policy decides on state tokens, and a salt keeps tenants' KV caches apart."""
+    """The policy decides on state tokens and generation, and a salt keeps tenants apart."""
     extra = dict(call.get("extra_body") or {})
-    for field in ("state_tokens", "cache_salt"):
+    for field in ("state_tokens", "keep_latents", "cache_salt"):
         call.pop(field, None)
         extra.pop(field, None)
-    extra["cache_salt"] = fingerprint(exchange.incoming.caller.tenant) if exchange else uuid4().hex
+    extra["cache_salt"] = salt_of(exchange.incoming.caller.tenant) if exchange else uuid4().hex
     if exchange and exchange.policy.state_tokens:
         extra["state_tokens"] = True
+    if exchange and exchange.writer:
+        extra["keep_latents"] = True
     call["extra_body"] = extra

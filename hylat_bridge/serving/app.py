@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from cachetools import TTLCache
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,16 +13,19 @@ from torch import Tensor
 from hylat_bridge.decoding.reply import Reply
 from hylat_bridge.errors import AdapterMismatchError
 from hylat_bridge.payload import pack
-from hylat_bridge.serving.completion import Completion, Json
+from hylat_bridge.serving.completion import Completion, Json, Kept
 from hylat_bridge.serving.engine import Engine
 from hylat_bridge.serving.guards import answer_errors, check_token, read_body
 from hylat_bridge.serving.jobs import ChatJob, EncodeJob, Result
 from hylat_bridge.serving.metrics import Metrics
-from hylat_bridge.serving.schema import ChatRequest, EncodeRequest
+from hylat_bridge.serving.schema import ChatRequest, EncodeRequest, LatentsRequest
+
+MAX_KEPT, KEPT_SECONDS = 1024, 300  # the proxy collects a reply's latents as soon as it ends
 
 
 def create_app(engine: Engine, token: str) -> FastAPI:
     model, adapter, metrics = engine.service.model, engine.service.adapter_id, Metrics(engine)
+    kept: Kept = TTLCache(MAX_KEPT, KEPT_SECONDS)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -52,6 +56,10 @@ def create_app(engine: Engine, token: str) -> FastAPI:
             if reply:
                 metrics.count(reply)
 
+    def packed(blocks: list[Tensor]) -> Json:
+        latents = [{"data": pack(block), "tokens": len(block)} for block in blocks]
+        return {"adapter": adapter, "latents": latents}
+
     @app.get("/health")
     async def health() -> Json:
         if not engine.is_alive():
@@ -64,8 +72,8 @@ def create_app(engine: Engine, token: str) -> FastAPI:
 
     @api.get("/adapter")
     async def describe_adapter() -> Json:
-        backbone = model.manifest.backbone.name
-        return {"id": adapter, "backbone": backbone, "k": model.k, "hidden_size": model.width}
+        shape = {"k": model.k, "hidden_size": model.width, "writes": engine.service.writes_latents}
+        return {"id": adapter, "backbone": model.manifest.backbone.name, **shape}
 
     @api.get("/models")
     async def models() -> Json:
@@ -80,8 +88,13 @@ def create_app(engine: Engine, token: str) -> FastAPI:
             raise AdapterMismatchError(adapter, body.adapter)
         blocks = [b async for b in run(request, EncodeJob(body.texts)) if isinstance(b, Tensor)]
         metrics.encoded.inc(len(blocks))
-        latents = [{"data": pack(block), "tokens": len(block)} for block in blocks]
-        return {"adapter": adapter, "latents": latents}
+        return packed(blocks)
+
+    @api.post("/latents")
+    async def collect(request: Request) -> Json:
+        body = await read_body(request, LatentsRequest)
+        block = kept.get((body.cache_salt, body.id))
+        return packed([] if block is None else [block])
 
     @api.post("/chat/completions")
     async def chat(request: Request) -> Response:
@@ -89,7 +102,7 @@ def create_app(engine: Engine, token: str) -> FastAPI:
         results = run(request, ChatJob(body))
         if not isinstance(reply := await anext(results, None), Reply):
             return Response(status_code=499)  # the client left while it was in the queue
-        completion = Completion(body, reply, results, adapter)
+        completion = Completion(body, reply, results, adapter, kept)
         if body.stream:
             return StreamingResponse(completion.events(), media_type="text/event-stream")
         return JSONResponse(await completion.whole())

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, MutableMapping
 from typing import Any
 
 from torch import Tensor
@@ -17,6 +17,7 @@ from hylat_bridge.serving.tools import CallSplitter
 from hylat_bridge.specialist.markup import id_suffix
 
 Json = dict[str, Any]
+Kept = MutableMapping[tuple[str, str], Tensor]  # replies' latents, by salt and id
 FAILED = "the model failed: see the sidecar's log", 500
 
 
@@ -27,11 +28,16 @@ def error_body(message: str, status: int) -> Json:
 
 class Completion:
     def __init__(
-        self, request: ChatRequest, reply: Reply, results: AsyncIterator[Result], adapter: str
+        self,
+        request: ChatRequest,
+        reply: Reply,
+        results: AsyncIterator[Result],
+        adapter: str,
+        kept: Kept,
     ) -> None:
         self.request, self.reply, self.results, self.adapter = request, reply, results, adapter
-        self.called = False
-        self.header = {
+        self.kept, self.called = kept, False
+        self.header: Json = {
             "id": f"chatcmpl-{secrets.token_hex(12)}",
             "created": int(time.time()),
             "model": request.model or adapter,
@@ -64,11 +70,13 @@ class Completion:
     async def _deltas(self) -> AsyncIterator[Json]:
         splitter = CallSplitter(enabled=bool(self.request.offered_tools))
         async for result in self.results:
-            if isinstance(result, Tensor):
+            if isinstance(result, Tensor) and not self.request.keep_latents:
                 latents = {"data": pack(result), "tokens": len(result), "adapter": self.adapter}
                 yield {"latents": latents}
             elif isinstance(result, str) and (text := splitter.push(result)):
                 yield {"content": text}
+        if self.request.keep_latents and self.reply.latents is not None:
+            self.kept[self.reply.cache_salt, self.header["id"]] = self.reply.latents.cpu()
         session = self.reply.session
         text, calls = splitter.finish(id_suffix(session.consultations) if session else "")
         self.called = bool(calls)

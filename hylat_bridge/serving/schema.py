@@ -12,6 +12,11 @@ class EncodeRequest(BaseModel):
     adapter: str | None = None
 
 
+class LatentsRequest(BaseModel):
+    id: str
+    cache_salt: str = ""
+
+
 class TextPart(BaseModel):
     type: Literal["text"]
     text: str
@@ -73,7 +78,12 @@ class ChatRequest(BaseModel):
     stop: str | Annotated[list[str], Field(max_length=16)] | None = None
     cache_salt: str | None = None
     hybrid: bool = False
+    keep_latents: bool = False  # hybrid, with the latents left for /v1/latents
     state_tokens: bool = False
+
+    @property
+    def writes_latents(self) -> bool:
+        return self.hybrid or self.keep_latents
 
     @property
     def offered_tools(self) -> list[dict[str, Any]] | None:

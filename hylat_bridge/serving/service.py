@@ -36,30 +36,33 @@ class Service:
 
     def reply_to(self, request: ChatRequest, window: int) -> Reply:
         model, offered = self.model, request.offered_tools
-        if request.hybrid:
+        if hybrid := request.writes_latents:
             self.require_latents()
         messages = [self._message(message, request.state_tokens) for message in request.messages]
         if offered and not model.template.takes_tools:
             system = messages.pop(0).parts if messages[0].role == "system" else []
             messages.insert(0, Message("system", [*system, tools.offer(offered)]))
         prompt = model.template.render(messages, offered)
-        if (needed := len(prompt) + request.hybrid * (model.k + 3)) >= window:
+        if (needed := len(prompt) + hybrid * (model.k + 3)) >= window:
             # LiteLLM and agents know an overflow by these words.
             raise InputError(
                 f"This model's maximum context length is {window} tokens, "
                 f"and the messages take {needed}"
             )
         sampling = _sampling(request, window - needed)
-        reply = Reply(prompt, sampling, request.hybrid, request.cache_salt or "")
+        reply = Reply(prompt, sampling, hybrid, request.cache_salt or "")
         if consultant := self.consultant:
             told = [text for m in request.messages if m.role != "assistant" for text in _texts(m)]
             current = consultant.current_state(told)
             reply.session = Session(model, consultant, current, request.state_tokens)
         return reply
 
+    @property
+    def writes_latents(self) -> bool:
+        return not (self.model.manifest.text_only or self.model.manifest.specialist)
+
     def require_latents(self) -> None:
-        manifest = self.model.manifest
-        if manifest.text_only or manifest.specialist:
+        if not self.writes_latents:
             raise InputError("this adapter was not trained to write latents")
 
     def _message(self, message: ChatMessage, state_tokens: bool) -> Message:

@@ -38,7 +38,7 @@ class Policy(BaseModel):
     provider_clearing: bool = True
     holdout: float = Field(default=0, ge=0, le=1)
     store_text: bool = True
-    hylat: bool = False
+    hylat: bool | Literal["generate"] = False
     state_tokens: bool = False
 
     @property

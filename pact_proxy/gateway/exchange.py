@@ -23,6 +23,9 @@ from pact_proxy.gateway.receipt import Filing, Receipt
 from pact_proxy.gateway.runtime import Runtime
 from pact_proxy.latents.carrier import carry
 from pact_proxy.latents.choices import Choices
+from pact_proxy.latents.client import SidecarClient, SidecarFault
+from pact_proxy.latents.writer import Writer
+from pact_proxy.latents.written import Writings
 from pact_proxy.savings.estimate import Change
 from pact_proxy.savings.holdout import HOLDOUT, arm_of, version_of
 from pact_proxy.store.base import StoreDown
@@ -54,6 +57,7 @@ class Exchange:
         self.request = Request([])
         self.compaction: Compaction | None = None
         self.member: sharing.Member | None = None
+        self.writer: Writer | None = None  # set if the model is to write latents
         self._arm = ""
         self._is_marked = False
 
@@ -78,6 +82,7 @@ class Exchange:
     def abandon(self) -> None:
         """The request goes out as it came."""
         self.edits, self.compaction, self.member, self.latents = {}, None, None, frozenset()
+        self.writer = None
 
     def _prepare(self) -> None:
         incoming, began = self.incoming, time.time()
@@ -158,7 +163,7 @@ class Exchange:
         if policy.mode == "compact":
             self.edits = self.dialect.write(incoming.body, reading, compaction.forms)
             if policy.hylat:
-                sizes = sizes._replace(after=sizes.after + self._carry(compaction, heard))
+                sizes = sizes._replace(after=sizes.after + self._carry(compaction, heard, filing))
         blocks = compaction.tally.block_tokens
         self.receipt = self.receipt._replace(
             change=Change(sizes, compaction.previous_sizes, compaction.folded_now, blocks),
@@ -180,23 +185,35 @@ class Exchange:
                 return self.member.hear(turns)
         return [[] for _ in turns]
 
-    def _carry(self, compaction: Compaction, heard: list[list[Published]]) -> int:
+    def _carry(self, compaction: Compaction, heard: list[list[Published]], filing: Filing) -> int:
         """Adds latents to the edits, and says by how many tokens."""
-        sidecar = self.incoming.route.sidecar
+        sidecar, generates = self.incoming.route.sidecar, self.policy.hylat == "generate"
         if not sidecar or self.dialect is not CHAT:
             self._skipped.append("latents-need-chat" if sidecar else "latents-not-taken")
         elif storage := self._storage_for_text():
+            client, turns = self.runtime.client_for(sidecar), self.request.turns
             choices = Choices(storage.store, self.receipt.conversation, storage.ttl)
-            choose = partial(choices.latents, sidecar=self.runtime.client_for(sidecar))
+            writings = Writings(storage.store, filing.place, storage.ttl)
             with self._without_store():
-                carried = carry(
-                    self.edits["messages"], self.request.turns, compaction, heard, choose
-                )
+                written = writings.find(turns) if generates else {}
+                choose = partial(choices.latents, sidecar=client)
+                carried = carry(self.edits["messages"], turns, compaction, heard, written, choose)
                 self.messages_without_latents = self.edits["messages"]
                 self.edits["messages"], self.latents = carried.messages, carried.data
                 self._skipped += filter(None, [carried.fault])
+                if generates and self._can_write(client):
+                    self.writer = Writer(client, writings, self.receipt.tenant, filing.began)
                 return carried.added_tokens
         return 0
+
+    def _can_write(self, client: SidecarClient) -> bool:
+        try:
+            if self.incoming.route.is_sidecars_own and client.adapter().writes:
+                return True
+            self._skipped.append("latents-not-written")
+        except SidecarFault as fault:
+            self._skipped.append(str(fault))
+        return False
 
     @property
     def _replies(self) -> list[Reply]:

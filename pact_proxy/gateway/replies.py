@@ -1,8 +1,9 @@
-"""What follows from a model's reply: compliance is counted, a record is published, and under
-`strict` an action that lacks its block is asked for again."""
+"""What follows from a model's reply: compliance is counted, its latents are kept, a record is
+published, and under `strict` an action that lacks its block is asked for again."""
 
 from contextlib import suppress
 
+from pact_proxy import metrics
 from pact_proxy.core import summary
 from pact_proxy.core.providers import tokens
 from pact_proxy.core.record import Parts, spoken_parts
@@ -10,6 +11,8 @@ from pact_proxy.core.turns import UNCHANGED, Form, Reply
 from pact_proxy.dialects.base import Json
 from pact_proxy.gateway import answers
 from pact_proxy.gateway.exchange import Exchange
+from pact_proxy.latents.client import SidecarFault
+from pact_proxy.latents.written import Written
 from pact_proxy.store.base import StoreDown
 
 MAX_FAILED_RETRIES = 2
@@ -17,7 +20,7 @@ MAX_FAILED_RETRIES = 2
 
 def is_awaited(exchange: Exchange) -> bool:
     """Whether the reply matters to us at all."""
-    is_wanted = _is_asked(exchange) or _may_tell_runs_apart(exchange)
+    is_wanted = _is_asked(exchange) or bool(exchange.writer) or _may_tell_runs_apart(exchange)
     return is_wanted and not exchange.incoming.is_summary
 
 
@@ -30,11 +33,12 @@ def _is_asked(exchange: Exchange) -> bool:
     return bool(exchange.compaction and exchange.compaction.instruction)
 
 
-def take(exchange: Exchange, reply: Reply) -> None:
+def take(exchange: Exchange, reply: Reply, reply_id: str = "") -> None:
     """In a channel it waits for the store, so that a peer who is called next hears this record."""
     recorder, filing = exchange.runtime.recorder, exchange.receipt.filing
     if recorder and filing and filing.place.twin_at:
         recorder.note_reply(filing, reply)
+    written = _collect_latents(exchange, reply, reply_id)
     if not _is_asked(exchange):
         return
     parts = _parts(exchange, reply)
@@ -43,7 +47,17 @@ def take(exchange: Exchange, reply: Reply) -> None:
     if exchange.member and exchange.compaction:
         turns, grammar = exchange.request.turns, exchange.compaction.style.grammar
         with suppress(StoreDown):
-            exchange.member.publish(turns, reply, grammar, with_elaboration=exchange.policy.hylat)
+            exchange.member.publish(turns, reply, grammar, bool(exchange.policy.hylat), written)
+
+
+def _collect_latents(exchange: Exchange, reply: Reply, reply_id: str) -> Written | None:
+    """Whatever fails here, the reply goes on, and later turns go without its latents."""
+    if exchange.writer:
+        try:
+            return exchange.writer.collect(exchange.request.turns, reply, reply_id)
+        except (SidecarFault, StoreDown):
+            metrics.SKIPPED.labels(exchange.policy.name, "latents-lost").inc()
+    return None
 
 
 def lacks_block(exchange: Exchange, reply: Reply) -> bool:

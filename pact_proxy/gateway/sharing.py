@@ -1,6 +1,5 @@
 """An agent's part in a channel: it hears its peers' records, and publishes its own."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,12 +8,13 @@ from pact_proxy.core.record import shareable_record, spoken_parts
 from pact_proxy.core.turns import Reply, Turn
 from pact_proxy.fingerprints import (
     fingerprint,
-    reply_fingerprint,
     turn_fingerprint,
+    turn_names,
     words_fingerprint,
 )
 from pact_proxy.gateway.incoming import Refusal
 from pact_proxy.gateway.receipt import Filing
+from pact_proxy.latents.written import Written
 from pact_proxy.store.channels import Answered, Channel, Published
 
 MAX_NAME = 128
@@ -50,7 +50,12 @@ class Member:
         return heard + [[] for _ in turns[len(names) :]]
 
     def publish(
-        self, turns: list[Turn], reply: Reply, grammar: Grammar | None, with_elaboration: bool
+        self,
+        turns: list[Turn],
+        reply: Reply,
+        grammar: Grammar | None,
+        with_elaboration: bool,
+        written: Written | None = None,
     ) -> None:
         """`turns` is the request that `reply` answers."""
         record = shareable_record(reply, grammar)[:MAX_RECORD]
@@ -58,7 +63,8 @@ class Member:
         elaboration = "" if prose == record else prose[-MAX_ELABORATION:]
         request, newest = fingerprint(*map(turn_fingerprint, turns)), _turn_names(turns)[-1:]
         answered = Answered(request, "".join(newest), words_fingerprint(reply), self._began)
-        self._channel.publish(self._place, answered, Published(0, self._agent, record, elaboration))
+        message = Published(0, self._agent, record, elaboration, written)
+        self._channel.publish(self._place, answered, message)
 
 
 def _has_text(turn: Turn) -> bool:
@@ -66,13 +72,6 @@ def _has_text(turn: Turn) -> bool:
 
 
 def _turn_names(turns: list[Turn]) -> list[str]:
-    """A turn keeps its name when the agent edits old output or removes other turns."""
-    seen: Counter[str] = Counter()
-    names = []
     # A prefill, or a turn of images alone, has no text to which records could be added.
     roomy = (at for at in reversed(range(len(turns))) if _has_text(turns[at]))
-    for turn in turns[: next(roomy, -1) + 1]:
-        name = reply_fingerprint(turn.reply) if turn.reply else turn_fingerprint(turn)
-        seen[name] += 1
-        names.append(f"{name}.{seen[name]}")
-    return names
+    return turn_names(turns[: next(roomy, -1) + 1])

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from pact_proxy.core.loop import Compaction
 from pact_proxy.core.turns import Turn
 from pact_proxy.dialects.base import Json, is_text
+from pact_proxy.latents.choices import Source
 from pact_proxy.latents.client import Latent
 from pact_proxy.latents.guard import PART
 from pact_proxy.latents.spans import span_of
+from pact_proxy.latents.written import Written
 from pact_proxy.peer_note import heading, note
 from pact_proxy.store.channels import Published
 
@@ -25,37 +27,44 @@ def carry(
     turns: list[Turn],
     compaction: Compaction,
     heard: list[list[Published]],
-    choose: Callable[[list[str]], tuple[dict[str, Latent], str]],
+    written: dict[int, Written],
+    choose: Callable[[list[Source]], tuple[dict[Source, Latent], str]],
 ) -> Carried:
     """`messages` is the compacted request, in which each remaining reply is one message."""
     sent = [at for at, form in enumerate(compaction.forms) if not form.collapsed]
     starts = [0, *(at for at, message in enumerate(messages) if message["role"] == "assistant")]
     grammar, forms = compaction.style.grammar, compaction.forms
     spans = {at: span_of(s, forms[at], grammar) for at in sent if (s := turns[at].reply)}
-    texts = []
-    for at in sent:
-        texts += [span.elaboration] if (span := spans.get(at)) else []
-        texts += [peer.elaboration for peer in heard[at] if peer.elaboration]
-    latents, fault = choose(texts) if texts else ({}, "")
+    own: dict[int, Source] = {at: span.elaboration for at, span in spans.items() if span}
+    own |= written
+    sources = [s for at in sent for s in (own.get(at), *map(_source, heard[at])) if s]
+    latents, fault = choose(sources) if sources else ({}, "")
 
     messages, added = list(messages), 0
     for at, start, end in zip(sent, starts, [*starts[1:], len(messages)], strict=True):
-        span = spans.get(at)
-        if span and (latent := latents.get(span.elaboration)) and latent.tokens < span.room:
-            text = [{"type": "text", "text": span.text}] if span.text else []
-            messages[start] = {**messages[start], "content": [_part(latent), *text]}
-            added += span.added_tokens + latent.tokens
-        if any(peer.elaboration in latents for peer in heard[at]):
+        span, latent = spans.get(at), latents.get(own.get(at, ""))
+        if latent and (at in written or (span and latent.tokens < span.room)):
+            rest = _parts(span.text if span else messages[start].get("content"))
+            messages[start] = {**messages[start], "content": [_part(latent), *rest]}
+            added += latent.tokens + (span.added_tokens if span else 0)
+        if theirs := [latents[source] for source in map(_source, heard[at]) if source in latents]:
             messages[start:end] = [_with_peers(m, heard[at], latents) for m in messages[start:end]]
-            added += sum(
-                latents[p.elaboration].tokens for p in heard[at] if p.elaboration in latents
-            )
+            added += sum(latent.tokens for latent in theirs)
     return Carried(messages, added, frozenset(latent.data for latent in latents.values()), fault)
 
 
-def _with_peers(message: Json, peers: list[Published], latents: dict[str, Latent]) -> Json:
-    content, whole_note = message.get("content") or [], note(peers)
-    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+def _source(peer: Published) -> Source:
+    return Written(*peer.written) if peer.written else peer.elaboration
+
+
+def _parts(content: str | list[Json] | None) -> list[Json]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    return content or []
+
+
+def _with_peers(message: Json, peers: list[Published], latents: dict[Source, Latent]) -> Json:
+    parts, whole_note = _parts(message.get("content")), note(peers)
     at = next((at for at, p in enumerate(parts) if is_text(p) and whole_note in p["text"]), None)
     if at is None or message["role"] == "assistant":
         return message
@@ -64,8 +73,9 @@ def _with_peers(message: Json, peers: list[Published], latents: dict[str, Latent
     cursor = text.rindex(whole_note)
     for peer in peers:
         line = f"\n{heading(peer)}\n"
-        cursor = text.index(line, cursor) + len(line)
-        if latent := latents.get(peer.elaboration):
+        # After a record without text, one line break ends a heading and starts the next.
+        cursor = text.index(line, max(0, cursor - 1)) + len(line)
+        if latent := latents.get(_source(peer)):
             pieces += {"type": "text", "text": text[done : cursor - 1]}, _part(latent)
             done = cursor
     return {

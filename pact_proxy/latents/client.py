@@ -25,8 +25,9 @@ class Latent(NamedTuple):
     tokens: int
 
 
-class _Adapter(BaseModel):
+class Adapter(BaseModel):
     id: str
+    writes: bool = False  # it can write latents, and keep them until they are collected
 
 
 class _Encoded(BaseModel):
@@ -42,13 +43,13 @@ class SidecarClient:
             base_url=sidecar.url, headers=headers, timeout=timeout, trust_env=False
         )
         self._fault, self._resting_until = "", 0.0
-        self._adapter, self._trusted_until = "", 0.0
+        self._adapter, self._trusted_until = Adapter(id=""), 0.0
 
-    def adapter(self) -> str:
+    def adapter(self) -> Adapter:
         if time.monotonic() >= self._trusted_until:
-            self._adapter = self._ask(_Adapter, "GET", "/v1/adapter").id
+            self._adapter = self._ask(Adapter, "GET", "/v1/adapter")
             self._trusted_until = time.monotonic() + REST_SECONDS
-        if self._expected not in (None, self._adapter):
+        if self._expected not in (None, self._adapter.id):
             raise SidecarFault("hylat-mismatch")
         return self._adapter
 
@@ -57,6 +58,13 @@ class SidecarClient:
         if answer.adapter != adapter or len(answer.latents) != len(texts):
             raise SidecarFault("hylat-mismatch")
         return answer.latents
+
+    def written(self, reply_id: str, salt: str) -> tuple[str, Latent]:
+        """The adapter that wrote a reply, and the reply's latents."""
+        answer = self._ask(_Encoded, "POST", "/v1/latents", {"id": reply_id, "cache_salt": salt})
+        if not answer.latents:
+            raise SidecarFault("latents-lost")
+        return answer.adapter, answer.latents[0]
 
     def _ask(self, kind: type[M], method: str, path: str, body: object = None) -> M:
         if time.monotonic() < self._resting_until:

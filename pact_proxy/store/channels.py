@@ -24,6 +24,7 @@ class Published(NamedTuple):
     agent: str
     record: str
     elaboration: str = ""  # only under `hylat`, and it reaches peers only as latents
+    written: tuple[str, str] | None = None  # where the latents are that the model wrote instead
 
 
 class Answered(NamedTuple):
@@ -48,7 +49,7 @@ class Channel:
         self._samples = f"samples:{fingerprint(tenant, name)}"
 
     def publish(self, place: Place, answered: Answered, message: Published) -> None:
-        """An empty record only withdraws earlier samples."""
+        """An empty record without latents only withdraws earlier samples."""
         conversation = place.conversation
         if self._was_deleted(conversation, answered.began):
             return
@@ -65,7 +66,7 @@ class Channel:
                 Put(f"heard:{place.root}", {f"answer:{answered.words}": encode(answer)}, self._ttl),
             ]
         )
-        if message.record and not is_repeat:
+        if (message.record or message.written) and not is_repeat:
             self._append(conversation, id, message)
             if self._was_deleted(conversation, answered.began):
                 self._store.apply([Remove(self._table, [id]), Remove(f"published:{conversation}")])
@@ -131,7 +132,9 @@ class Channel:
 
     def _append(self, conversation: str, id: str, message: Published) -> None:
         order = self._store.increment(self._table, "count", self._ttl)
-        fields = {id: encode(message._replace(order=order))}
+        message = message._replace(order=order)
+        # Where it can be, a record is as replicas of the last release read it.
+        fields = {id: encode(message if message.written else message[:-1])}
         weight = weight_of(conversation, self._store.footprint(self._table, fields))
         self._store.apply([Put(self._table, fields, self._ttl), weight])
         if order > MAX_RECORDS and order % 100 == 0:

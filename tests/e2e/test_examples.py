@@ -77,7 +77,9 @@ def test_peers_hear_everything_without_pact_and_only_records_with_it(
     ):
         read = sum(request.usage.input for request in requests)
         written = sum(request.usage.output for request in requests)
-        assert row.split()[2:] == [f"{read:,}", f"{written:,}", f"{read + written:,}", str(answer)]
+        *counts, seconds, given = row.split()[2:]
+        assert counts == [f"{read:,}", f"{written:,}", f"{read + written:,}"]
+        assert (given, float(seconds) >= 0) == (str(answer), True)
     assert re.fullmatch(r"PACT used \d+% fewer tokens\.", verdict)
 
 
