@@ -26,7 +26,7 @@ retentionDays: 7
 # Secrets whose keys become the proxy's environment: ANTHROPIC_API_KEY and the like.
 providerSecrets: []
 # Your own Secret in place of the generated one. Its keys are master-key and metrics-token,
-# with redis-password for the bundled Redis and hylat-token for the sidecar.
+# with redis-password for the bundled Redis and hylat-token for the sidecar and vLLM.
 existingSecret: ""
 env: {}
 volumes: []
@@ -88,7 +88,7 @@ ingress:
     nginx.ingress.kubernetes.io/proxy-body-size: 64m
     haproxy.org/timeout-server: 600s
 
-# Who may reach the proxy. Redis and the sidecar always admit the proxy alone.
+# Who may reach the proxy. Redis, the sidecar and vLLM always admit the proxy alone.
 networkPolicy:
   enabled: false
   # NetworkPolicy peers. Add the namespaces of your agents, ingress controller and Prometheus.
@@ -164,7 +164,46 @@ hylat:
     limits:
       memory: 32Gi
   startupSeconds: 1800 # the first start downloads the backbone
+  args: [] # more for `hylat-bridge serve`, such as [--max-batch-tokens=65536, --cache-mb=8192]
   envSecrets: [] # for HF_TOKEN
+  env: {}
+  runtimeClassName: ""
+  nodeSelector: {}
+  tolerations:
+    - key: nvidia.com/gpu
+      operator: Exists
+      effect: NoSchedule
+  affinity: {}
+
+# Serves hylat.adapter. It needs hylat.enabled, since the sidecar makes the latents that it reads.
+vllm:
+  enabled: false
+  image:
+    repository: vllm/vllm-openai
+    tag: v0.32.0
+    pullPolicy: IfNotPresent
+  # Clients reach it by this name.
+  modelName: local
+  # The model that the adapter was trained on. Its adapter.json names it.
+  backbone: ""
+  maxLoraRank: 128 # at least `r` in the adapter's lora/adapter_config.json
+  toolCallParser: hermes # vLLM's name for the form of the backbone's tool calls
+  modelCache:
+    existingClaim: ""
+    size: 50Gi
+    className: ""
+  gpu:
+    resource: nvidia.com/gpu
+    count: 1 # several share the model between them
+  resources:
+    requests:
+      cpu: "2"
+      memory: 16Gi
+    limits:
+      memory: 32Gi
+  startupSeconds: 1800
+  args: [] # more for `vllm serve`, such as [--max-model-len=32768]
+  envSecrets: []
   env: {}
   runtimeClassName: ""
   nodeSelector: {}

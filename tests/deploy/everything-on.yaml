@@ -33,3 +33,9 @@ hylat:
   modelCache: {className: fast}
   envSecrets: [hugging-face]
   env: {HF_HUB_OFFLINE: 1}
+  args: [--max-batch-tokens=65536]
+vllm:
+  enabled: true
+  backbone: ibm-granite/granite-4.0-350m
+  gpu: {count: 2}
+  args: [--max-model-len=8192]

@@ -1,6 +1,7 @@
 """Install, upgrade and rollback, against a real API server and its controllers."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -116,9 +117,9 @@ def test_any_name_that_helm_takes_gives_pods(cluster, name):
     assert all(release.pods(component) for component in ("proxy", "redis", "hylat"))
 
 
-@pytest.mark.parametrize("private", ["redis", "hylat"])
+@pytest.mark.parametrize("private", ["redis", "hylat", "vllm"])
 def test_only_the_proxy_may_reach(full, private):
-    pods = {component: full.pods(component)[0] for component in ("proxy", "redis", "hylat")}
+    pods = {component: full.pods(component)[0] for component in ("proxy", "redis", "hylat", "vllm")}
     policy = full.get("networkpolicy", f"pact-proxy-{private}")["spec"]
     ((peer,),) = (rule["from"] for rule in policy["ingress"])
 
@@ -126,7 +127,7 @@ def test_only_the_proxy_may_reach(full, private):
     assert [c for c, pod in pods.items() if selects(peer["podSelector"], pod)] == ["proxy"]
 
 
-@pytest.mark.parametrize("component", ["proxy", "redis", "hylat"])
+@pytest.mark.parametrize("component", ["proxy", "redis", "hylat", "vllm"])
 def test_each_service_leads_to_a_port_of_its_pod(full, component):
     pod = full.pods(component)[0]
     (service,) = full.list("service", f"app.kubernetes.io/component={component}")
@@ -141,9 +142,29 @@ def test_the_sidecar_gets_a_gpu_its_adapter_and_a_cache(full):
     claims = [volume.get("persistentVolumeClaim") for volume in spec["volumes"]]
 
     assert spec["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "1"
-    assert "/adapter/small" in spec["containers"][0]["args"]
+    assert {"/adapter/small", "--max-batch-tokens=65536"} <= set(spec["containers"][0]["args"])
     assert {"claimName": "hylat-adapter", "readOnly": True} in claims
     assert {"claimName": full.get("pvc", "pact-proxy-hylat")["metadata"]["name"]} in claims
+
+
+def test_vllm_serves_the_sidecars_adapter_to_the_proxy(full):
+    spec = full.pods("vllm")[0]["spec"]
+    (container,) = spec["containers"]
+    backbone, *args = container["args"]
+    value_of = dict(pairwise(args))
+    config = yaml.safe_load(full.get("configmap")["data"]["litellm.yaml"])
+    (model,) = (each for each in config["model_list"] if each["model_name"] == "local")
+    params, secrets = model["litellm_params"], {e["name"]: e for e in container["env"]}
+
+    assert backbone == EVERYTHING["vllm"]["backbone"]
+    assert {"--enable-prompt-embeds", "--enable-lora", "--max-model-len=8192"} <= set(args)
+    lora, folder = value_of["--lora-modules"].split("=")
+    assert (params["model"], folder) == (f"hosted_vllm/{lora}", "/adapter/small/lora")
+    assert params["api_base"] == f"http://pact-proxy-vllm:{value_of['--port']}/v1"
+    assert model["model_info"] == {"pact_hylat_url": "http://pact-proxy-hylat:8100"}
+    assert secrets["VLLM_API_KEY"]["valueFrom"]["secretKeyRef"]["key"] == "hylat-token"
+    assert container["resources"]["limits"]["nvidia.com/gpu"] == value_of["--tensor-parallel-size"]
+    assert spec["volumes"][0]["persistentVolumeClaim"]["claimName"] == "hylat-adapter"
 
 
 def test_a_pod_outlives_its_pause_and_its_drain(full):

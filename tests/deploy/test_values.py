@@ -47,6 +47,15 @@ def helm(tmp_path):
         ("networkPolicy: {from: []}", "from"),
         ("hylat: {enabled: 'yes'}", "enabled"),
         ("hylat: {gpu: {count: -1}}", "count"),
+        ("hylat: {args: [--cache-mb, 4096]}", "args"),
+        ("vllm: {enabled: true, backbone: a/b}", "set hylat.enabled"),
+        ("{hylat: {enabled: true}, vllm: {enabled: true}}", "vllm.backbone"),
+        (
+            "{hylat: {enabled: true}, vllm: {enabled: true, backbone: a/b, modelName: hylat}}",
+            "vllm.modelName",
+        ),
+        ("vllm: {maxLoraRank: 48}", "maxLoraRank"),
+        ("policies: {mine: {hylat: write}}", "hylat"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(helm, values, named):
@@ -56,6 +65,11 @@ def test_a_bad_value_is_refused_by_name(helm, values, named):
 
 def test_the_chart_passes_helms_linter(helm):
     assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+
+
+def test_values_from_before_vllm_still_render(helm):
+    values = "{vllm: null, hylat: {enabled: true, args: null}, policies: {a: {hylat: generate}}}"
+    assert "pact-proxy-hylat" in helm("template", CHART, "--values=-", stdin=values)
 
 
 def test_the_url_of_sentinels_reaches_the_proxy(helm):
