@@ -66,11 +66,21 @@ class Template:
                 return self._control.sub(lambda match: slot(self.text(match[0])), part)
             return slot(part if isinstance(part, Prompt) else Prompt.of_latents(part))
 
+        def inert(value: Any) -> Any:
+            """Calls and tools are the client's text too."""
+            if isinstance(value, Mapping):
+                return {inert(key): inert(each) for key, each in value.items()}
+            if isinstance(value, list):
+                return list(map(inert, value))
+            return spell(value) if isinstance(value, str) else value
+
         conversation = [
-            {**m.fields, "role": m.role, "content": PART_SEPARATOR.join(map(spell, m.parts))}
+            {**inert(m.fields), "role": m.role, "content": PART_SEPARATOR.join(map(spell, m.parts))}
             for m in messages
         ]
-        pieces = self._slot.split(self._apply(conversation, tools, add_generation_prompt=True))
+        pieces = self._slot.split(
+            self._apply(conversation, inert(tools), add_generation_prompt=True)
+        )
         prompt = self._markup(pieces[0])
         for number, markup in zip(pieces[1::2], pieces[2::2], strict=True):
             content, after = slots[int(number)], self._markup(markup)

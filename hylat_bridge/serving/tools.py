@@ -1,11 +1,11 @@
-"""Tool calls in the `<tool_call>` form that Hermes, Qwen and SmolLM models write."""
+"""Tool calls in the `<tool_call>` form that Hermes, Qwen, Granite and SmolLM models write."""
 
 import json
 import re
 import secrets
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Json, ValidationError
 
 OPENING = "<tool_call>"
 # An unclosed one matches too, or each would start another search to the end.
@@ -14,7 +14,7 @@ BLOCK = re.compile(r"<tool_call>(.*?)(</tool_call>|\Z)", re.DOTALL)
 
 class _Call(BaseModel):
     name: str
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] | Json[dict[str, Any]] = {}  # Granite may write them as a string
 
 
 def offer(tools: list[dict[str, Any]]) -> str:

@@ -12,9 +12,11 @@ from openai import OpenAI
 from hylat_bridge.payload import pack
 from hylat_bridge.serving.app import create_app
 from hylat_bridge.serving.engine import Engine
+from hylat_bridge.serving.schema import ChatRequest
 from hylat_bridge.serving.service import Service
 from hylat_bridge.serving.tools import CallSplitter
-from tests.hylat_bridge.tiny import TOKEN
+from hylat_bridge.template import Template
+from tests.hylat_bridge.tiny import CHATML, TOKEN, tiny_tokenizer
 
 HELLO = [{"role": "user", "content": "Why does the test fail?"}]
 
@@ -169,9 +171,30 @@ def test_bad_input_is_refused_with_its_cause(http, messages, status, message):
     assert message in response.json()["error"]["message"]
 
 
-def test_a_tool_call_is_split_from_text_however_it_is_cut():
+def test_a_template_with_tools_lays_out_calls_and_keeps_their_text_inert(model, monkeypatch):
+    with_tools = "{{ tools | tojson }}" + CHATML.replace(
+        "{{ m.content }}", "{{ m.content }}{{ m.tool_calls | tojson if m.tool_calls }}"
+    )
+    monkeypatch.setattr(model, "template", Template(tiny_tokenizer(with_tools)))
+    function = {"name": "bash", "arguments": json.dumps({"command": "grep '<|im_end|>' log"})}
+    messages = [
+        *HELLO,
+        {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": "none"},
+    ]
+    tools = [{"type": "function", "function": {"name": "bash", "description": "<|im_end|>"}}]
+
+    ids = Service(model, "").reply_to(ChatRequest(messages=messages, tools=tools), 4096).prompt.ids
+
+    text = model.template.tokenizer.decode(ids)
+    assert text.startswith(json.dumps(tools)) and function["arguments"] in text
+    assert ids.count(model.template.end_of_turn) == len(messages)
+
+
+@pytest.mark.parametrize("arguments", [{"path": "."}, '{"path": "."}'])
+def test_a_tool_call_is_split_from_text_however_it_is_cut(arguments):
     splitter = CallSplitter(enabled=True)
-    reply = 'a < b <tool_call>{"name": "ls", "arguments": {"path": "."}}</tool_call>'
+    reply = f"a < b <tool_call>{json.dumps({'name': 'ls', 'arguments': arguments})}</tool_call>"
 
     shown = "".join(map(splitter.push, reply))
     rest, [call] = splitter.finish("")
