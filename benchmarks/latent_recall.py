@@ -1,11 +1,13 @@
 """An adapter's held-out questions, asked through a running proxy, Redis and sidecar.
 
-Usage: python -m benchmarks.latent_recall ADAPTER
+Usage: python -m benchmarks.latent_recall ADAPTER [--vllm URL]
 """
 
 import argparse
+import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -23,14 +25,16 @@ SYSTEM = "You are a coding agent. Reply with exactly one bash code block."
 RECORD = "I will run the tests.\n```bash\npytest\n```"
 
 
-def answers(http: httpx.Client, policy: str, item: HeldOutItem, source: HeldOutItem) -> bool:
+def answers(
+    http: httpx.Client, model: str, policy: str, item: HeldOutItem, source: HeldOutItem
+) -> bool:
     messages = [
         {"role": "system", "content": SYSTEM},
         {"role": "user", "content": "Find the bug."},
         {"role": "assistant", "content": RECORD, "reasoning_content": source.elaboration},
         {"role": "user", "content": item.question},
     ]
-    body = {"model": "local", "messages": messages, "temperature": 0, "max_tokens": 8}
+    body = {"model": model, "messages": messages, "temperature": 0, "max_tokens": 8}
     response = http.post("/v1/chat/completions", json=body, headers={"x-pact-policy": policy})
     if skipped := response.raise_for_status().headers.get("x-pact-skipped"):
         raise SystemExit(f"the proxy skipped a step: {skipped}")
@@ -41,6 +45,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("adapter", type=Path)
     parser.add_argument("--limit", type=int)
+    parser.add_argument(
+        "--vllm", metavar="URL", help="also ask this vLLM, which serves the adapter as `local`"
+    )
     args = parser.parse_args()
     items = read_rows(args.adapter / HELD_OUT, HeldOutItem)[: args.limit]
     arms = {
@@ -53,20 +60,28 @@ def main() -> None:
         RedisServer(Path(folder, "redis")) as redis,
         Sidecar(args.adapter.resolve(), Path(folder, "sidecar")) as sidecar,
     ):
-        params = {"model": "hosted_vllm/local", "api_base": f"{sidecar.url}/v1", "api_key": TOKEN}
-        info = {"pact_hylat_url": sidecar.url}
-        config = {
-            "model_list": [{"model_name": "local", "litellm_params": params, "model_info": info}]
-        }
+        servers = {"sidecar": {"api_base": f"{sidecar.url}/v1", "api_key": TOKEN}}
+        if args.vllm:
+            key = os.environ.get("VLLM_API_KEY", "none")
+            servers["vllm"] = {"api_base": f"{args.vllm}/v1", "api_key": key}
+        models = [
+            {
+                "model_name": name,
+                "litellm_params": {"model": "hosted_vllm/local", **params},
+                "model_info": {"pact_hylat_url": sidecar.url},
+            }
+            for name, params in servers.items()
+        ]
+        config = {"model_list": models}
         (policies := Path(folder, "policies.yaml")).write_text(
             "latent: {extends: pact, hylat: true}"
         )
         env = {"PACT_REDIS_URL": redis.url, "PACT_POLICIES": str(policies)}
         env |= {"HYLAT_TOKEN": TOKEN, "PACT_HYLAT_TIMEOUT": "60"}
         with pact_serve(Path(folder), config, env=env) as proxy, ThreadPoolExecutor(8) as pool:
-            for name, (policy, sources) in arms.items():
-                right = pool.map(partial(answers, proxy.http, policy), items, sources)
-                print(f"{name:<9} {fmean(right):.1%} of {len(items)}", flush=True)
+            for (name, (policy, sources)), model in product(arms.items(), servers):
+                right = pool.map(partial(answers, proxy.http, model, policy), items, sources)
+                print(f"{model:<8} {name:<9} {fmean(right):.1%} of {len(items)}", flush=True)
 
 
 if __name__ == "__main__":
