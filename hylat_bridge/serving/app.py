@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from torch import Tensor
 
 from hylat_bridge.decoding.reply import Reply
-from hylat_bridge.errors import AdapterMismatchError
+from hylat_bridge.errors import AdapterMismatchError, InputError
 from hylat_bridge.payload import pack
 from hylat_bridge.serving.completion import Completion, Json, Kept
 from hylat_bridge.serving.engine import Engine
@@ -19,6 +19,7 @@ from hylat_bridge.serving.guards import answer_errors, check_token, read_body
 from hylat_bridge.serving.jobs import ChatJob, EncodeJob, Result
 from hylat_bridge.serving.metrics import Metrics
 from hylat_bridge.serving.schema import ChatRequest, EncodeRequest, LatentsRequest
+from hylat_bridge.serving.service import NOT_A_WRITER
 
 MAX_KEPT, KEPT_SECONDS = 1024, 300  # the proxy collects a reply's latents as soon as it ends
 
@@ -83,7 +84,8 @@ def create_app(engine: Engine, token: str) -> FastAPI:
     @api.post("/encode")
     async def encode(request: Request) -> Json:
         body = await read_body(request, EncodeRequest)
-        engine.service.require_latents()
+        if not engine.service.encodes:
+            raise InputError(NOT_A_WRITER)
         if body.adapter is not None and body.adapter != adapter:
             raise AdapterMismatchError(adapter, body.adapter)
         blocks = [b async for b in run(request, EncodeJob(body.texts)) if isinstance(b, Tensor)]

@@ -26,6 +26,7 @@ from hylat_bridge.specialist.session import Session
 from hylat_bridge.template import Message, Part
 
 DEFAULT_MAX_TOKENS = 1024
+NOT_A_WRITER = "this adapter was not trained to write latents"
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Service:
 
     def reply_to(self, request: ChatRequest, window: int) -> Reply:
         model, offered = self.model, request.offered_tools
-        if hybrid := request.writes_latents:
-            self.require_latents()
+        if (hybrid := request.writes_latents) and not self.writes_latents:
+            raise InputError(NOT_A_WRITER)
         messages = [self._message(message, request.state_tokens) for message in request.messages]
         if offered and not model.template.takes_tools:
             system = messages.pop(0).parts if messages[0].role == "system" else []
@@ -58,12 +59,13 @@ class Service:
         return reply
 
     @property
-    def writes_latents(self) -> bool:
+    def encodes(self) -> bool:
         return not (self.model.manifest.text_only or self.model.manifest.specialist)
 
-    def require_latents(self) -> None:
-        if not self.writes_latents:
-            raise InputError("this adapter was not trained to write latents")
+    @property
+    def writes_latents(self) -> bool:
+        """A pooling adapter makes latents only of a text that is already written."""
+        return self.encodes and not self.model.manifest.pooling
 
     def _message(self, message: ChatMessage, state_tokens: bool) -> Message:
         calls = message.tool_calls or []

@@ -9,6 +9,8 @@ import torch
 from fastapi.testclient import TestClient
 from openai import OpenAI
 
+from hylat_bridge.adapter import open_adapter
+from hylat_bridge.manifest import Pooling
 from hylat_bridge.payload import pack
 from hylat_bridge.serving.app import create_app
 from hylat_bridge.serving.engine import Engine
@@ -84,6 +86,22 @@ def test_encoded_latents_load_as_vllm_loads_them(http, model):
     expected = model.encode([model.span("The cache is stale.")])[0]
     torch.testing.assert_close(tensor, expected, atol=1e-4, rtol=1e-3)
     assert tensor.untyped_storage().nbytes() == tensor.nbytes  # nothing of the other text
+
+
+def test_a_pooling_adapter_gives_a_longer_text_more_latents_and_writes_none(adapter):
+    model = open_adapter(adapter, device=torch.device("cpu"), dtype=torch.float32)
+    model.add_pooler(Pooling(tokens_per_latent=2, max_latents=20))
+    app = create_app(Engine(Service(model, "pooled"), batch=4, queue=4, cache_bytes=0), TOKEN)
+
+    with TestClient(app, headers={"authorization": f"Bearer {TOKEN}"}) as http:
+        texts = ["?" * 8, "?" * 30, "?" * 300]
+        latents = http.post("/v1/encode", json={"texts": texts}).json()["latents"]
+        read = [chat(http, with_latents(each["data"])).json()["usage"] for each in latents]
+        writes, refusal = http.get("/v1/adapter").json()["writes"], chat(http, hybrid=True)
+
+    assert [each["tokens"] - 2 for each in latents] == [model.k, 15, 20]
+    assert len({u["prompt_tokens"] - e["tokens"] for u, e in zip(read, latents, strict=True)}) == 1
+    assert (writes, refusal.status_code) == (False, 400)
 
 
 def test_concurrent_requests_get_their_own_replies(http):
