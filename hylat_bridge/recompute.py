@@ -4,7 +4,7 @@ The backbone's own gradient checkpointing drops the KV cache, which corrupts the
 chunk is a pure function from the keys and values before it to its own, which alone are kept.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -30,33 +30,34 @@ def feed_within(
     if budget is None or tokens <= budget or not torch.is_grad_enabled():
         return context.feed(embeds, present, wanted, layers)
 
-    def read(earlier: list[KeyValues], chunk: slice) -> tuple[Any, ...]:
+    def read(chunk: slice, count: int, inputs: Tensor, *earlier: Tensor) -> tuple[Tensor, ...]:
         start = before + chunk.start
-        fresh = Context(context.backbone, _joined(earlier), mask[:, :start])
-        output = fresh.feed(embeds[:, chunk], present[:, chunk], wanted[:, chunk], layers)
-        # Copies: a view would hold on to all that came before, once for every chunk.
-        return [(k[:, :, start:].clone(), v[:, :, start:].clone()) for k, v in fresh.past], output
+        fresh = Context(context.backbone, _joined(earlier, count), mask[:, :start])
+        output = fresh.feed(inputs, present[:, chunk], wanted[:, chunk], layers)
+        # Copies, since a view would hold on to all that came before.
+        own = [states[:, :, start:].clone() for layer in fresh.past for states in layer]
+        return output.logits, torch.stack([output.hidden, *output.layers]), *own
 
     mask, size = torch.cat([context.mask, present], 1), max(1, budget // CHUNKS_IN_BUDGET // rows)
     chunks = [slice(start, start + size) for start in range(0, length, size)]
-    pieces = [context.past] if before else []
-    outputs: list[Output] = []
+    kept = [states for layer in context.past for states in layer] if before else []
+    count, logits, hidden = len(kept), [], []
     for chunk in chunks:
-        piece, output = checkpoint(read, pieces, chunk, use_reentrant=False)
-        pieces = [*pieces, piece]  # a new list, since the checkpoint holds the old one
-        outputs.append(output)
-    context.cache, context.mask = Context(context.backbone, _joined(pieces), mask).cache, mask
+        # Only the reentrant kind saves memory on a CPU: the other's graph fragments the heap.
+        # It is run again only if one of its inputs wants a gradient.
+        inputs = embeds[:, chunk].clone().requires_grad_()
+        scores, states, *own = checkpoint(read, chunk, count, inputs, *kept, use_reentrant=True)
+        logits.append(scores)
+        hidden.append(states)
+        kept, count = kept + own, len(own)
+    context.cache, context.mask = Context(context.backbone, _joined(kept, count), mask).cache, mask
     # Logits are due row after row, and came chunk after chunk.
     row_of_each = torch.cat([wanted[:, chunk].nonzero()[:, 0] for chunk in chunks])
-    return Output(
-        torch.cat([output.hidden for output in outputs], 1),
-        torch.cat([output.logits for output in outputs])[row_of_each.argsort(stable=True)],
-        tuple(torch.cat(layer, 1) for layer in zip(*(o.layers for o in outputs), strict=True)),
-    )
+    last, *each_layer = torch.cat(hidden, 2)
+    return Output(last, torch.cat(logits)[row_of_each.argsort(stable=True)], tuple(each_layer))
 
 
-def _joined(pieces: list[KeyValues]) -> KeyValues:
-    return [
-        (torch.cat([keys for keys, _ in layer], 2), torch.cat([values for _, values in layer], 2))
-        for layer in zip(*pieces, strict=True)
-    ]
+def _joined(kept: Sequence[Tensor], count: int) -> KeyValues:
+    """`kept` has `count` tensors for each chunk: the keys and the values, layer by layer."""
+    whole = [torch.cat(list(kept[at::count]), 2) for at in range(count)]
+    return list(zip(whole[::2], whole[1::2], strict=True))

@@ -29,12 +29,17 @@ def test_recomputing_keeps_far_less_and_changes_no_gradient(adapter, losses):
     tuned = [p for p in model.parameters() if p.requires_grad]
 
     def backward(budget):
-        model.token_budget, kept = budget, []
-        with torch.autograd.graph.saved_tensors_hooks(
-            lambda tensor: kept.append(tensor.numel()) or tensor, lambda tensor: tensor
-        ):
+        model.token_budget, kept = budget, {}
+
+        def keep(tensor):
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
             loss = sum(losses(model).values())
-        return torch.autograd.grad(loss, tuned), sum(kept)
+        model.zero_grad()
+        loss.backward()
+        return [parameter.grad for parameter in tuned], sum(kept.values())
 
     (whole, kept_whole), (recomputed, kept_recomputed) = backward(None), backward(128)
 
