@@ -16,6 +16,8 @@ from pact_proxy.replay.table import counted
 from pact_proxy.replay.terminal import printable, progress_bar, warn
 from pact_proxy.trial import wording
 from pact_proxy.trial.job import Job, Quote
+from pact_proxy.trial.measures import MIN_RUNS
+from pact_proxy.trial.verdict import RUNS_TO_CLEAR
 from pact_proxy.trial.wording import dollars
 
 SECONDS_BETWEEN_LINES = 10  # of progress, where there is no terminal to draw a bar on
@@ -23,11 +25,14 @@ SECONDS_BETWEEN_LINES = 10  # of progress, where there is no terminal to draw a 
 
 def announce(job: Job, quote: Quote) -> None:
     moments, budget = job.survey.moments, job.budget
-    runs = counted(len({id(moment.run) for moment in moments}), "run")
+    runs = len({id(moment.run) for moment in moments})
     warn(
-        f"{counted(len(moments), 'moment')} from {runs} need {counted(quote.calls, 'call')} to "
-        f"{job.model.name}, with about {quote.tokens:,} input tokens. No action is run."
+        f"{counted(len(moments), 'moment')} from {counted(runs, 'run')}: "
+        f"{counted(quote.calls, 'call')} to {job.model.name}, with about {quote.tokens:,} input "
+        "tokens. No action is run."
     )
+    if runs < RUNS_TO_CLEAR:
+        warn(f"That is few runs: it takes {MIN_RUNS} to show harm, and {RUNS_TO_CLEAR} to clear.")
     if job.kept:
         warn(f"{counted(job.kept, 'answer')} from before, for {dollars(budget.spent)}, are reused.")
     for note in job.notes():

@@ -74,8 +74,9 @@ def test_nothing_is_sent_without_consent(trial, provider, answer):
 
 
 def test_a_yes_is_consent(trial, provider):
-    assert trial.run("--points", 1, input="y\n").exit_code == 0
-    assert len(provider.requests) == 3
+    result = trial.run("--points", 1, input="y\n")
+    assert (result.exit_code, len(provider.requests)) == (0, 3)
+    assert "That is few runs" in result.stderr.partition("Go on?")[0]
 
 
 def test_a_policy_that_changes_nothing_costs_nothing(trial, provider):
