@@ -129,3 +129,18 @@ def evaluate(as_json: bool, **options: Any) -> None:
 
     figures = measure(**options)
     click.echo(json.dumps(figures, indent=2) if as_json else as_text(figures))
+
+
+@main.command()
+@click.option("--specialist", metavar="MODULE:FACTORY", required=True)
+@click.option("--lessons", type=EXISTING, multiple=True, required=True, help="Repeats.")
+@click.option("--test", is_flag=True, help="Measure on the test files, not on training lessons.")
+@click.option("--limit", type=POSITIVE, default=12000, help="Lessons a task to fit and to measure.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def probe(as_json: bool, **options: Any) -> None:
+    """Measure what a specialist's vector holds for each task, with no language model."""
+    from hylat_bridge.evaluation.probe import probe_specialist
+    from hylat_bridge.evaluation.report import as_text
+
+    figures = probe_specialist(**options)
+    click.echo(json.dumps(figures, indent=2) if as_json else as_text(figures))

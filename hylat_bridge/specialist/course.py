@@ -1,7 +1,7 @@
 """Turns a specialist and its lessons into the three kinds of training for state tokens."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -13,9 +13,17 @@ from hylat_bridge.specialist.consultant import Consultant, activations
 from hylat_bridge.specialist.dapo import Dapo
 from hylat_bridge.specialist.interface import Specialist
 from hylat_bridge.specialist.lessons import Lesson, grouped, read_lessons
+from hylat_bridge.specialist.priming import prime
+from hylat_bridge.specialist.probe import Probe, fit_probes
 from hylat_bridge.specialist.recording import record
 from hylat_bridge.specialist.settings import StateSettings
-from hylat_bridge.specialist.teaching import lesson_losses, sittings
+from hylat_bridge.specialist.teaching import (
+    SoftTargets,
+    lesson_losses,
+    one_by_one,
+    rounds,
+    sittings,
+)
 from hylat_bridge.training.loop import Task
 from hylat_bridge.training.recipe import Kind
 
@@ -40,27 +48,39 @@ class Course:
     def __repr__(self) -> str:
         return repr((self.lessons, self.held_out))
 
+    @cached_property
+    def probes(self) -> dict[str, Probe]:
+        return fit_probes(self.consultant, self.lessons, self.settings.probe_lessons)
+
     def tasks(self, model: LatentModel) -> dict[Kind, Task]:
         """Gives the model a projector, unless it has one."""
         settings, width = self.settings, self.consultant.width
+        primed = False
         if not (shape := model.manifest.specialist):
             model.add_bridge(Bridge(width=width, inner=settings.projector_width, k=settings.k))
             model.bridge.calibrate(self.vectors)
+            if settings.priming_steps and not model.manifest.text_only:
+                primed = prime(model, self.probes.values(), settings.priming_steps)
         elif shape.width != width:
             raise InputError(f"the adapter reads vectors {shape.width} wide, and got {width}")
         lora = [p for p in model.backbone.parameters() if p.requires_grad]
         projector = [] if model.manifest.text_only else list(model.bridge.parameters())
-        grounding = grouped((each for each in self.lessons if each.grounding), "situation")
-        losses = partial(lesson_losses, model, self.consultant)
+        if primed:  # the few lessons that the model sees would only blur what the others hold
+            projector = [model.bridge.anchor, *model.bridge.projector.layers[-1].parameters()]
+        soft = SoftTargets(self.probes, settings.soft_targets) if settings.soft_targets else None
+        losses = partial(lesson_losses, model, self.consultant, soft=soft)
+        examples = rounds if settings.rounds else partial(grouped, by="situation")
+        seat = one_by_one if settings.rounds else sittings
+        grounding = examples([each for each in self.lessons if each.grounding])
         dapo = Dapo(model, self.consultant, self.lessons, settings)
         return {
             # The text arm has no projector, so its LoRA learns these questions instead.
-            "ground": Task(grounding, losses, projector or lora, partial(sittings, text_alone=0)),
+            "ground": Task(grounding, losses, projector or lora, partial(seat, text_alone=0)),
             "tune": Task(
-                grouped(self.lessons, "situation"),
+                examples(self.lessons),
                 losses,
                 projector + lora,
-                partial(sittings, text_alone=settings.text_alone),
+                partial(seat, text_alone=settings.text_alone),
             ),
             "dapo": Task(
                 self.lessons, dapo.losses, projector + lora, dapo.sample, settings.updates
@@ -68,7 +88,7 @@ class Course:
         }
 
     def save_held_out(self, folder: Path) -> None:
-        record(self.consultant, self.held_out, folder)
+        record(self.consultant, self.held_out, folder, self.probes)
 
 
 def _vector(specialist: Specialist, lesson: Lesson) -> torch.Tensor:

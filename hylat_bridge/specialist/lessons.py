@@ -11,6 +11,7 @@ from hylat_bridge.data.files import expand, read_rows
 from hylat_bridge.errors import InputError
 
 HELD_OUT_MARK = "-test"
+BLOCKS = 50
 
 
 class Lesson(BaseModel):
@@ -45,6 +46,14 @@ def read_lessons(paths: Sequence[Path]) -> tuple[list[Lesson], list[Lesson]]:
             "and another with other situations to train on"
         )
     return training, held_out
+
+
+def held_back(lessons: Sequence[Lesson]) -> list[bool]:
+    """Marks a fifth of the situations. In blocks, because neighbours may come from one game."""
+    situations = list(dict.fromkeys(lesson.situation for lesson in lessons))
+    blocks = min(BLOCKS, len(situations))
+    block = {each: n * blocks // len(situations) for n, each in enumerate(situations)}
+    return [block[lesson.situation] % 5 == 2 for lesson in lessons]
 
 
 def grouped(lessons: Iterable[Lesson], by: Literal["task", "situation"]) -> list[list[Lesson]]:

@@ -10,7 +10,9 @@ from torch import Tensor
 
 from hylat_bridge.data.files import read_rows, write_rows
 from hylat_bridge.specialist.consultant import Consultant, activations
+from hylat_bridge.specialist.features import View
 from hylat_bridge.specialist.lessons import Lesson
+from hylat_bridge.specialist.probe import Guess, Probe, guesses
 
 LESSONS = "heldout-lessons.jsonl"
 VECTORS = "heldout-states.safetensors"
@@ -24,9 +26,12 @@ class Answer(BaseModel):
 class Item(BaseModel):
     lesson: Lesson
     answers: dict[str, Answer]  # by change: "" and the lesson's own
+    guesses: dict[View, Guess] = {}  # by the probes that were fitted to the training lessons
 
 
-def record(consultant: Consultant, lessons: list[Lesson], folder: Path) -> None:
+def record(
+    consultant: Consultant, lessons: list[Lesson], folder: Path, probes: dict[str, Probe]
+) -> None:
     items = []
     vectors: list[torch.Tensor] = []
     known: dict[str, Answer] = {}
@@ -39,7 +44,8 @@ def record(consultant: Consultant, lessons: list[Lesson], folder: Path) -> None:
                     known[state] = Answer(text=text, row=len(vectors))
                     vectors.append(vector)
                 answers[change] = known[state]
-        items.append(Item(lesson=lesson, answers=answers))
+        guessed = guesses(probes, consultant, lesson)
+        items.append(Item(lesson=lesson, answers=answers, guesses=guessed))
     write_rows(folder / LESSONS, items)
     save_file({"vectors": torch.stack(vectors)}, folder / VECTORS)
 

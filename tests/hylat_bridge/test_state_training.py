@@ -47,6 +47,20 @@ def test_eval_needs_only_the_folder_and_finds_the_answer_in_the_tokens(state_ada
     assert figures["over_shuffled"][0] > 0.05
     assert figures["over_dropped"][0] > 0.05
     assert figures["dropped"] >= 0.3  # the text arm learned to answer, and can only guess
+    assert figures["probe"]["vector"]["right"] == 1
+    assert figures["over_text_probe"][0] > 0.05
+
+
+def test_eval_reads_a_recording_from_before_the_probe(state_adapter, tmp_path):
+    old = shutil.copytree(state_adapter, tmp_path / "old")
+    path = old / "heldout-lessons.jsonl"
+    rows = map(json.loads, path.read_text().splitlines())
+    path.write_text("\n".join(json.dumps({k: r[k] for k in ("lesson", "answers")}) for r in rows))
+
+    output = CliRunner().invoke(main, ["eval", "--adapter", old, "--limit", "2"]).stdout
+
+    assert "over_dropped" in output
+    assert "probe" not in output
 
 
 def test_supervised_loss_covers_calls_and_answers_and_no_result(state_adapter):
