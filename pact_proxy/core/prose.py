@@ -75,11 +75,17 @@ def worth_keeping(prose: str, known: Container[str], has_block: bool) -> str:
         return prose  # we could not tell a finding in it
     found = passages(prose)
     kept = {at for at, passage in enumerate(found) if is_conclusion(passage) or is_plan(passage)}
-    kept |= {at - 1 for at in kept if at and _REFERS_BACK.match(found[at])}
+    kept |= _referred_to(found, kept)
     if not has_block:
         kept.add(_last_sentence(found))
         kept.add(_coining(found, " ".join(found[at] for at in kept if at >= 0), known))
     return _joined([passage for at, passage in enumerate(found) if at in kept])
+
+
+def conclusions(prose: str) -> str:
+    found = passages(prose)
+    kept = {at for at, passage in enumerate(found) if is_conclusion(passage)}
+    return " ".join(found[at] for at in sorted(kept | _referred_to(found, kept)))
 
 
 def gist(prose: str, known: Container[str] | None = None) -> str:
@@ -92,6 +98,11 @@ def gist(prose: str, known: Container[str] | None = None) -> str:
         short = (at for at in range(last) if len(found[at]) <= MAX_COINING)
         first = max((at for at in short if is_conclusion(found[at])), default=-1)
     return _joined([found[at] for at in (first, last) if at >= 0])
+
+
+def _referred_to(found: list[str], kept: set[int]) -> set[int]:
+    """Before "That explains it" stands the finding itself."""
+    return {at - 1 for at in kept if at and _REFERS_BACK.match(found[at])}
 
 
 def _blocks(prose: str) -> Iterator[tuple[str, bool]]:

@@ -68,3 +68,14 @@ def test_a_pointer_counts_only_the_turns_that_are_still_there():
 
     assert len(sent.replies) == 2
     assert sent.outputs[-1].startswith("[20 lines same as `cat > kept.txt <<EOF` call 1 turn back")
+
+
+def test_a_finding_that_leaves_last_stands_whole_and_in_its_place():
+    finding = "The width takes the smallest cell. That explains both failures."
+    large = step("cat all.py", source("all", 400))
+    messages = run(*writes(1, finding), *writes(7)[1:], large)
+    log = send(messages, {"context_window": 4000}).messages[1]["content"].split("\n")
+    assert [row.partition(" Ran ")[0] for row in log if row.startswith("- ")][:2] == [
+        f"- {finding}",
+        "- I write part 1.",
+    ]

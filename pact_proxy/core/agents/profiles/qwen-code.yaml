@@ -17,5 +17,11 @@ tools:
   send_message: {speaker: subagent}
 person: [User has provided the following answers, "[User message received"]
 instructions: ["--- Rule from:", "Base directory for this skill:"]
-frame: ["Directory: (root)", "Error: (none)", "Signal: (none)", "Exit Code: (none)"]
+frame:
+  - "Command: "
+  - "Directory: (root)"
+  - "Error: (none)"
+  - "Signal: (none)"
+  - "Exit Code: (none)"
+  - "Process Group PGID:"
 rules: [QWEN.md]
