@@ -50,7 +50,26 @@ def test_a_search_keeps_its_hits_and_not_their_context():
     rows = folded(
         step("grep -rn -A9 add_tax src", "\n".join(r for h in hits for r in (h, *context)))
     )
-    assert [row for row in rows[1:] if row != "…"] == hits
+    assert rows[1:] == hits
+
+
+def one_hit(lines):
+    """The search, its hit, and its context without the file's name."""
+    hit = "src/v1.2-3-cart.py:7:def total(rows):"
+    context = [f"{n}-    rows = scale(rows, {n})" for n in range(8, 8 + lines)]
+    found = [hit, *(f"{'/repo/' * (n % 2)}src/v1.2-3-cart.py-{r}" for n, r in enumerate(context))]
+    return step(f"grep -rn -A{lines} 'def total' src", "\n".join(found)), hit, context
+
+
+def test_a_single_hit_keeps_its_context():
+    search, hit, context = one_hit(20)
+    assert folded(search) == ["[Folded: only the hit names its file.]", hit, *context]
+
+
+def test_of_a_long_context_it_keeps_the_nearest_lines():
+    search, hit, context = one_hit(60)
+    head = "[Folded 61 lines to those nearest the hit; rerun to see the rest.]"
+    assert folded(search) == [head, hit, *context[:24]]
 
 
 def test_hits_that_find_no_room_keep_their_places():
@@ -68,7 +87,7 @@ def test_a_traceback_keeps_its_last_project_frame_and_its_exception():
     text = "\n".join(
         ["Traceback (most recent call last):", frame("/r/main.py"), frame("/r/cart.py"), *library]
     )
-    head, *rows = folded(step("pytest", f"{text}\nKeyError: 'unit_price'"))
+    head, *rows = folded(step("pytest", f"{source('log')}\n{text}\nKeyError: 'unit_price'"))
     assert "failure" in head
     assert rows[1:3] == frame("/r/cart.py").split("\n")
     assert rows[-1] == "KeyError: 'unit_price'"
@@ -131,3 +150,29 @@ def test_the_recall_tool_is_named_only_if_the_agent_has_it():
     assert "pact_recall" not in folded(step("./job", log))[0]
     head = folded(step("./job", log), tools=[*TOOLS, recall])[0]
     assert head.endswith(f'; pact_recall("{reference(log)}") shows the rest.]')
+
+
+def test_later_items_do_not_repeat_an_id():
+    rows = [{"session": "3646471d-48ad", "text": f"step {n} went well"} for n in range(30)]
+    _, first, rest = folded(step("./events", "\n".join(map(json.dumps, rows))))
+    assert (json.loads(first), json.loads(rest)) == (rows[0], "… 29 more")
+
+
+def test_the_links_of_an_objects_parts_go_only_if_the_call_can_be_rerun():
+    author = {"id": 7, "login": "ada", "url": "https://shop.example/users/7"}
+    order = {"url": "https://shop.example/orders/1", "author": author, "log": source("log")}
+    read, made = (
+        json.loads(folded(step(command, json.dumps(order)))[1])
+        for command in ("gh api orders/1", "gh api orders -f item=1")
+    )
+    assert read["url"] == made["url"] == order["url"]
+    assert (read["author"], made["author"]) == ({"id": 7, "login": "ada"}, author)
+
+
+def test_json_does_not_repeat_what_the_call_sent():
+    body = "Fixed in `total()`: the tax is now added once, and the receipt shows it."
+    made = {"id": 7, "body": body, "line": None, "errors": [], "log": source("log")}
+    command = f'gh api comments -f body="{body}"'.replace("`", "\\`")
+    shape = json.loads(folded(step(command, json.dumps(made)))[1])
+    del shape["log"]
+    assert shape == {"id": 7, "body": "… as in the call", "errors": [], "…": "…"}

@@ -65,3 +65,44 @@ def test_a_huge_listing_keeps_its_top_and_what_the_agent_named():
 def test_json_around_the_output_stays_json():
     sent = outputs(step("pytest -v", json.dumps({"returncode": 1, "output": LOG})))[0]
     assert json.loads(sent) == {"returncode": 1, "output": TRIMMED}
+
+
+def frame(path):
+    return [f'  File "{path}", line 7, in go', "    go_on(rows)"]
+
+
+def test_a_traceback_keeps_the_projects_frames_and_a_librarys_outer_ones():
+    first, *inner, last = [frame(f"/venv/site-packages/orm/part{n}.py") for n in range(12)]
+    start = ["Traceback (most recent call last):", *frame("/repo/main.py"), *first]
+    end = [*last, *frame("/repo/cart.py"), "KeyError: 'tax'"]
+    log = "\n".join([*start, *(row for rows in inner for row in rows), *end])
+    sent = outputs(step("python main.py", log))[0].split("\n")
+    assert sent == [*start, "[20 lines of library frames left out]", *end]
+
+
+def test_so_does_a_javascript_stack():
+    stack = [f"    at next (/repo/node_modules/router/layer{n}.js:95:5)" for n in range(14)]
+    start = ["TypeError: rows is undefined", "    at total (/repo/cart.js:7:3)", stack[0]]
+    sent = outputs(step("npm test", "\n".join([*start, *stack[1:]])))[0].split("\n")
+    assert sent == [*start, "[12 lines of library frames left out]", stack[-1]]
+
+
+@pytest.mark.parametrize("place", ["locale/{}/shop.po:12", "locale/{}/shop.po"])
+def test_hits_with_the_same_text_become_a_count(place):
+    hits = [f'{place.format(n)}:msgid "Total"' for n in range(50)]
+    *kept, count = outputs(step("grep -r Total locale", "\n".join(hits)))[0].split("\n")
+    assert kept == hits[:20]
+    assert count.startswith("[30 lines of hits with the same text left out")
+
+
+def test_keys_with_the_same_value_are_not_such_hits():
+    rows = "\n".join(f"feature_number_{n}: enabled" for n in range(50))
+    assert outputs(step("grep enabled flags.yaml", rows)) == [rows]
+
+
+@pytest.mark.parametrize("stamp", ["", "test\tRun the tests\t"])
+def test_a_time_before_each_line_hides_nothing(stamp):
+    rows = [f"{stamp}2026-02-04T07:14:06.17Z {row}" for row in LOG.split("\n")]
+    sent = outputs(step("gh run view 7 --log", "\n".join(rows)))[0].split("\n")
+    assert sent[:2] == [rows[0], "[30 lines of passing tests left out]"]
+    assert sent[2:] == rows[-2:]

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
+from pact_proxy.core import hits
 from pact_proxy.core.facts import Kind, Meaning
 from pact_proxy.core.lines import VERDICT, Lines
 
 SAMPLE = 200  # lines
 
 _PATH = re.compile(r"/\S*+$")
-_HIT = re.compile(r"[^\s:]{1,300}?\.\w{1,8}[:-]\d++[:-]")
-_CONTEXT = re.compile(r"\d++-|\s|$")
+_AROUND_A_HIT = re.compile(r"\d++-|\s|$")
 _SENTENCE = re.compile(r"(?: [a-z]{1,15}+,?){6}")
 
 
@@ -18,9 +18,13 @@ def kind_of_output(does: Meaning, lines: Lines, is_json: bool) -> Kind:
     rows = [lines.contents[at] for at in lines.body[:SAMPLE]]
     if does.kind == "source" and not any(lines.numbers) and _mostly(_PATH, rows):
         return "listing"  # a tool that shows a file may list a folder as well
-    if does.kind == "search" and _mostly(_CONTEXT, rows):
+    if does.kind == "search" and _mostly(_AROUND_A_HIT, rows):
         return "source"  # with so much context, it is a way to view one file
-    if does.effect == "reads" and does.kind in ("prose", "unknown") and _mostly(_HIT, rows):
+    if (
+        does.effect == "reads"
+        and does.kind in ("prose", "unknown")
+        and _mostly(hits.IN_A_FILE, rows)
+    ):
         return "search"
     if does.kind not in ("unknown", "image"):
         return does.kind

@@ -4,6 +4,7 @@ from pact_proxy.core.excerpts import handles, listing, run, search, source
 from pact_proxy.core.excerpts.choice import MAX_LINE, within
 from pact_proxy.core.excerpts.shape import shape_of
 from pact_proxy.core.facts import Result
+from pact_proxy.core.hits import PLACE
 from pact_proxy.core.recall import RECALL_TOOL, reference
 from pact_proxy.core.topics import Topics
 
@@ -23,9 +24,13 @@ def excerpt(
     if (
         result.kind in ("json", "unknown")
         and not lines.envelope
-        and (shape := shape_of(result.text))
+        and (shape := shape_of(result.text, does.effect == "reads", result.action.body))
     ):
         what, rows = "JSON to its shape and ids", [shape]
+    elif result.kind == "search" and does.effect == "reads" and (rows := search.one_place(lines)):
+        if len(rows) == len(lines.body):
+            return lines.text_of(["[Folded: only the hit names its file.]", *rows, *result.notes])
+        what, rows = f"{size} to those nearest the hit", [_clipped(row, False) for row in rows]
     else:
         what, rows = _excerpt(result, topics, since, size)
     head = "; ".join(filter(None, [what + ending_of(result), _way_back(result, can_recall)]))
@@ -89,6 +94,7 @@ def _excerpt(result: Result, topics: Topics, since: int, size: str) -> tuple[str
     rows, previous, body = [], -1, {at: place for place, at in enumerate(lines.body)}
     for at in sorted(kept):
         is_numbered = at in numbers or lines.numbers[at] is not None
+        is_numbered |= result.kind == "search" and bool(PLACE.match(lines.shown[at]))
         if body.get(at, 0) > previous + 1 and not is_numbered:
             rows.append("…")
         row = _clipped(lines.shown[at].rstrip("\r"), at in whole)

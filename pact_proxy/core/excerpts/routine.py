@@ -6,8 +6,9 @@ from itertools import groupby
 
 from pact_proxy.core.excerpts import listing
 from pact_proxy.core.excerpts.handles import names_something
-from pact_proxy.core.excerpts.run import LAST_LINES
+from pact_proxy.core.excerpts.run import LAST_LINES, library_frames
 from pact_proxy.core.facts import Result
+from pact_proxy.core.hits import FILE, PLACE
 from pact_proxy.core.lines import Lines, errors_among
 from pact_proxy.core.topics import Topics
 
@@ -37,8 +38,9 @@ _ROUTINE = {
         r"|.{0,40}(?:━{5}|█{3}|\[=*+>? *+\] +\d)|\[ *+\d++(?:%|/\d++)\] |\d++K [. ]{20})"
     ),
 }
+# CI and container logs start each line with its time. GitHub's puts the job and the step first.
+_STAMP = re.compile(r"(?:[^\t]{1,80}+\t){0,2}\[?\d{4}-\d\d-\d\dT[\d:.]++Z\]? ")
 _WARNING = re.compile(r"(?:\b|(?<=[a-z]))(?:Warning|warning|WARN(?:ING)?|warn)\b:? (.++)")
-_HIT_PLACE = re.compile(r"(?:[^\s:]{1,300}+:)?\d{1,9}:")
 _NEVER = ("source", "prose", "diff", "plan", "image", "json")
 
 
@@ -86,6 +88,7 @@ def _of_log(lines: Lines) -> dict[int, str]:
     seen: set[str] = set()
     for at in lines.body:
         row = lines.shown[at].rstrip()
+        row = row[stamp.end() :] if "Z" in row and (stamp := _STAMP.match(row)) else row
         label = next((name for name, sign in _ROUTINE.items() if sign.match(row[:400])), None)
         if warning := ("arn" in row or "WARN" in row) and _WARNING.search(row):
             label = "repeated warnings" if warning[1] in warnings else label
@@ -96,19 +99,25 @@ def _of_log(lines: Lines) -> dict[int, str]:
         if label is not None:
             labels[at] = label
         seen.add(row)
-    return labels
+    return labels | dict.fromkeys(library_frames(lines.shown), "library frames")
 
 
 def _of_search(lines: Lines) -> dict[int, str]:
     """Only hits that say nothing new. Any other is source that the agent asked for."""
-    texts = {at: _HIT_PLACE.sub("", lines.shown[at], count=1) for at in lines.body}
+    rows = lines.shown
+    places = {at: PLACE.match(rows[at]) or _path_in(rows[at]) for at in lines.body}
+    texts = {at: rows[at][place.end() :] for at, place in places.items() if place}
     seen: Counter[str] = Counter()
     labels = {}
     for at, text in texts.items():
         seen[text] += 1
-        if seen[text] > 20 and text != lines.shown[at]:
+        if seen[text] > 20:
             labels[at] = "hits with the same text"
     return labels
+
+
+def _path_in(hit: str) -> re.Match[str] | None:
+    return file if (file := FILE.match(hit)) and "/" in file[0] else None
 
 
 def _of_listing(lines: Lines, topics: Topics, huge: int) -> dict[int, str]:

@@ -12,6 +12,7 @@ LAST_LINES = 3
 
 _PYTHON_FRAME = re.compile(r'\s*+File "[^"]++", line \d')
 _OTHER_FRAME = re.compile(r"\s*+(?:at .*:\d++|--> [^\s:]++:\d|[\w./\\-]{1,300}\.\w{1,4}:\d++[: ])")
+_STACK_FRAME = re.compile(r"\s++at .*:\d")
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|node_modules|[/\\]lib[/\\]python|<frozen|node:|/pkg/mod/"
 )
@@ -38,6 +39,22 @@ def last_printed(result: Result) -> set[int]:
     printed = _printed(result)
     room = PRINTED_ROOM if result.kind == "unknown" and result.action.does.effect != "runs" else 0
     return {*printed[-LAST_LINES:], *within(room, result.lines.shown, from_both_ends(printed))}
+
+
+def library_frames(rows: Sequence[str]) -> list[int]:
+    """The lines of frames in a library that have such a frame on both sides. So the frame that
+    the project called stays, and so does the one that raised."""
+    found: list[int] = []
+    before = last = None  # where the last two frames start, if both are a library's
+    for at, row in enumerate(rows):
+        is_frame = row[:1].isspace() and (_PYTHON_FRAME.match(row) or _STACK_FRAME.match(row))
+        if is_frame and _LIBRARY.search(row):
+            if before is not None and last is not None:
+                found += range(last, at)
+            before, last = last, at
+        elif is_frame or not row.startswith("    "):
+            before = last = None
+    return found
 
 
 def _printed(result: Result) -> list[int]:

@@ -7,18 +7,20 @@ from pact_proxy.core.excerpts.handles import IDENTIFIER
 from pact_proxy.core.lines import errors_among
 
 MAX_DEPTH = 12
-WHOLE_ITEMS = 1  # of a list; the rest keep their ids only
+WHOLE_ITEMS = 1  # of a list; the rest keep only their ids, and each of those once
 MAX_STRING = 150
+MIN_ECHO = 60  # characters of a value that the call itself sent
+MAX_CALL = 10_000  # characters in which such values are sought
 
 _OPENING = re.compile(r"\s*+(?=[{\[])")
 _ID_KEY = re.compile(
     r"(?:^|_)(?:id|ids|key|uuid|sha|number|name|path|identifier|handle|token|error|errors|message"
-    r"|status|state|title|body|line|undo\w*+|rollback\w*+)$|[a-z]Ids?$|^(?:html_?|web_?)?(?:url|link)$",
+    r"|login|status|state|title|body|line|undo\w*+|rollback\w*+)$|[a-z]Ids?$|^(?:html_?|web_?)?(?:url|link)$",
     re.IGNORECASE,
 )
 
 
-def shape_of(text: str) -> str | None:
+def shape_of(text: str, can_rerun: bool = False, call: str = "") -> str | None:
     """None unless the text is JSON objects or arrays, one after another."""
     values, at, decoder = [], 0, json.JSONDecoder()
     try:
@@ -29,36 +31,62 @@ def shape_of(text: str) -> str | None:
         return None
     if not values or text[at:].strip():
         return None
-    shrunk = [_shrunk(value, 0, at >= WHOLE_ITEMS) for at, value in enumerate(values)]
+    shrunk = _Shape(can_rerun, call).of_items(values, 0, False)
     shape = "\n".join(json.dumps(v, ensure_ascii=False, separators=(",", ":")) for v in shrunk)
     return shape.encode(errors="backslashreplace").decode()
 
 
-def _shrunk(value: object, depth: int, only_ids: bool) -> object:
-    if isinstance(value, str):
-        return _short(value)
-    if isinstance(value, list | dict) and depth > MAX_DEPTH:
-        return "…"
-    if isinstance(value, list):
-        items = [_shrunk(v, depth + 1, only_ids or at >= WHOLE_ITEMS) for at, v in enumerate(value)]
+class _Shape:
+    def __init__(self, can_rerun: bool, call: str) -> None:
+        self._can_rerun, self._call = can_rerun, _unescaped(call[:MAX_CALL])
+        self._shown: set[str] = set()  # ids and links
+
+    def of_items(self, values: list[object], depth: int, only_ids: bool) -> list[object]:
+        items = [self._of(v, depth, only_ids or at >= WHOLE_ITEMS) for at, v in enumerate(values)]
         kept = [item for at, item in enumerate(items) if at < WHOLE_ITEMS or _tells(item)]
         return kept + [f"… {len(items) - len(kept)} more"] * (len(kept) < len(items))
-    if not isinstance(value, dict):
-        return value
-    fields = {
-        key: _shrunk(field, depth + 1, only_ids or (depth > 0 and isinstance(field, dict)))
-        for key, field in value.items()
-        if _is_id(key, field)
-        or isinstance(field, list | dict)
-        or (field not in (None, "") and not (only_ids or _is_link(field)))
-    }
-    fields = {key: field for key, field in fields.items() if not only_ids or _tells(field)}
-    return fields | ({"…": "…"} if fields and len(fields) < len(value) and not only_ids else {})
+
+    def _of(self, value: object, depth: int, only_ids: bool, has_link: bool = False) -> object:
+        """`has_link` says that the object which holds this value has a link of its own."""
+        if isinstance(value, str):
+            is_echo = len(value) >= MIN_ECHO and " " in value and _unescaped(value) in self._call
+            return "… as in the call" if is_echo else _short(value)
+        if isinstance(value, list | dict) and depth > MAX_DEPTH:
+            return "…"
+        if isinstance(value, list):
+            return self.of_items(value, depth + 1, only_ids)
+        if not isinstance(value, dict):
+            return value
+        links = {key for key, field in value.items() if _is_link(field)}
+        fields = {}
+        for key, field in value.items():
+            is_part = isinstance(field, dict) and (depth > 0 or bool(links))
+            if not (
+                _is_id(key, field)
+                or isinstance(field, list | dict)
+                or (field not in (None, "") and not (only_ids or key in links))
+            ):
+                continue
+            if isinstance(field, str) and (key in links or IDENTIFIER.fullmatch(field)):
+                if only_ids and field in self._shown and key != "id":
+                    continue
+                if key in links and has_link and self._can_rerun:
+                    continue
+                self._shown.add(field)
+            shrunk = self._of(field, depth + 1, only_ids or is_part, bool(links))
+            if _tells(shrunk) or (field in ([], {}) and not only_ids):
+                fields[key] = shrunk
+        return fields | ({"…": "…"} if fields and len(fields) < len(value) and not only_ids else {})
 
 
 def _is_id(key: str, field: object) -> bool:
     is_bare = isinstance(field, str) and not _is_link(field) and IDENTIFIER.fullmatch(field)
     return bool(_ID_KEY.search(key) or is_bare)
+
+
+def _unescaped(text: str) -> str:
+    """A shell takes some backslashes out of what it sends."""
+    return text.replace("\\", "")
 
 
 def _is_link(field: object) -> bool:
