@@ -76,9 +76,9 @@ class Draft:
             case Trim(output, shown):
                 output.lines = shown
                 self._set_text(output, shown.text_of(shown.shown))
-            case Deduplicate(output, allowed):
+            case Deduplicate(output, allowed, known_notes):
                 self._offer_actions(newest)
-                output.pointers = allowed
+                output.pointers, output.known_notes = allowed, known_notes
                 self._write(output)
             case Fold(excerpts):
                 for output, excerpt in excerpts.items():
@@ -189,6 +189,7 @@ class Draft:
     def _write(self, output: Output) -> None:
         """With such pointers as the request allows now."""
         result, shown, found = output.result, output.lines, self._repeats(output)
+        found += repeats.of_notes(shown, output.known_notes)
         if output.source:
             self._withdraw(output.source)
         rows, output.source = repeats.with_pointers(shown, _origin(output), found)
@@ -202,7 +203,8 @@ class Draft:
 
     def _repeats(self, output: Output) -> list[Repeat]:
         if output.pointers == "one":
-            return self._index.whole_copy(output.lines, _origin(output))
+            is_code = output.result.kind != "prose"  # which may be read again for its line numbers
+            return self._index.whole_copy(output.lines, _origin(output), needs_numbers=is_code)
         if output.pointers == "runs":
             is_edit = output.result.action.does.effect == "edits"
             return self._index.runs(output.lines, _origin(output), is_edit)

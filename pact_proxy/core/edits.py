@@ -43,6 +43,7 @@ class Deduplicate(NamedTuple):
 
     output: Output
     pointers: Pointers
+    known_notes: tuple[str, ...] = ()  # of its closing notes, those that a pointer may stand for
 
 
 class Fold(NamedTuple):

@@ -76,6 +76,7 @@ class Result:
     instructs: bool = False  # shows rules, or a document that a person named
     notes: tuple[str, ...] = ()  # the harness's, where they first appear
     same_as: "Result | None" = None  # an "unchanged" stub stands for this earlier result
+    closing_notes: tuple[str, ...] = ()  # the harness's, new or not, that end it on their own lines
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,3 +88,4 @@ class Facts:
     parts: Parts | None = None  # of the reply; None for the opening and for a prefill
     actions: tuple[Action, ...] = ()
     results: tuple[Result, ...] = ()
+    counters: frozenset[str] = frozenset()  # its texts that only count, such as the tokens left

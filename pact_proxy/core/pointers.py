@@ -41,6 +41,13 @@ def to_lines_above(period: int, times: int, in_json: bool) -> str:
     return f"[{_LEFT_OUT * in_json}the {above} {times} more times]"
 
 
+def to_note(note: str) -> str:
+    """It counts no turns, because a note moves along when the provider clears its result."""
+    tag, _, text = note[1:].partition(">")
+    opening = " ".join(text[: 4 * QUOTE].split())[:QUOTE]
+    return f'[same {tag.partition(" ")[0]} as earlier: "{opening}…"]'
+
+
 def restored(stub: str, text: str) -> str:
     """For an agent's own "unchanged" stub, once the result that it names is not there whole."""
     return f"{stub}\n[That earlier result was shortened, so here it is again:]\n{text}"

@@ -11,7 +11,7 @@ from pact_proxy.core.pointers import Origin, Start
 RUN_LINES = 3  # a pointer stands for at least this many lines with text
 LONG_LINE = 1000  # or for a whole view, such as a JSON file, that is one line of this length
 MIN_GAIN = 60  # characters that a pointer must save
-NEARBY = 40  # turns; a view that was just asked for is not sought further back
+NEARBY = 40  # turns; a model cannot be expected to find text further back
 MAX_PLACES = 4  # remembered for one key, so that a search takes constant time
 MAX_PERIOD = 12  # lines of a passage that repeats itself
 
@@ -66,20 +66,19 @@ class Index:
                 self._sources[key] = tuple(other for other in sources if other is not source)
         source.in_request, source.contents, source.numbers, source.starts = False, (), (), {}
 
-    def whole_copy(self, lines: Lines, origin: Origin) -> list[Repeat]:
+    def whole_copy(self, lines: Lines, origin: Origin, needs_numbers: bool) -> list[Repeat]:
         """One repeat that covers all that the tool printed, if there is one."""
         body = [at for at in lines.body if lines.contents[at].strip()]
         if not body:
             return []
         text, at, length = (
-            Text(origin, lines, lines.contents, True),
+            Text(origin, lines, lines.contents, needs_numbers),
             body[0],
             body[-1] - body[0] + 1,
         )
         keys = [key for start, key in _keys(lines.contents[at : at + RUN_LINES]) if start == 0]
         found = (repeat for key in keys for repeat in self._repeats_of_sources(text, at, key))
-        near = (r for r in found if r.source and r.source.origin.turn >= origin.turn - NEARBY)
-        copies = [repeat._replace(length=length) for repeat in near if repeat.length >= length]
+        copies = [repeat._replace(length=length) for repeat in found if repeat.length >= length]
         is_long = len(lines.contents[at]) >= LONG_LINE
         return [r for r in copies[:1] if r.length == length and _pays(text, r, is_long)]
 
@@ -117,8 +116,10 @@ class Index:
     def _repeats_of_sources(self, text: Text, at: int, key: Key) -> Iterator[Repeat]:
         for source in self._sources.get(key, ()):
             start = source.starts[key]
-            length = _run_length(text, at, source, start) if source.origin < text.origin else 0
-            if length:
+            is_near = (
+                source.origin < text.origin and source.origin.turn >= text.origin.turn - NEARBY
+            )
+            if is_near and (length := _run_length(text, at, source, start)):
                 yield self._repeat(text, at, length, source, start)
 
     def _repeat(self, text: Text, at: int, length: int, source: Source, start: int) -> Repeat:
@@ -155,6 +156,16 @@ def with_pointers(lines: Lines, origin: Origin, repeats: list[Repeat]) -> tuple[
         shown[span], contents[span], numbers[span] = [repeat.pointer], [None], [None]
     # The garbage collector stops looking into a tuple of strings, but never into a list.
     return shown, Source(origin, tuple(contents), tuple(numbers))
+
+
+def of_notes(lines: Lines, notes: Sequence[str]) -> list[Repeat]:
+    """For some of the notes that end these lines. Each stays in the request where it first came."""
+    found: list[Repeat] = []
+    text = "\n".join(lines.shown) if notes else ""
+    for note in reversed(notes):
+        text = text[: text.rindex(f"\n{note}")]
+        found.append(Repeat(text.count("\n") + 1, note.count("\n") + 1, pointers.to_note(note)))
+    return found[::-1]
 
 
 def _pays(text: Text, repeat: Repeat, is_long: bool = False) -> bool:

@@ -27,6 +27,7 @@ class Output:
     full_size: int
     earlier: "Output | None" = None  # the last answer to the same call
     pointers: Pointers = "none"
+    known_notes: tuple[str, ...] = ()
     folded: bool = False
     source: Source | None = None
     points_to: list[Source] = field(default_factory=list)

@@ -133,3 +133,8 @@ def test_the_providers_own_calls_do_not_push_the_boundary_on():
     clearing = requests(views(20))[-1].clearing._replace(keep=2)
     edits = with_clearing({"messages": [old, turn("tool_use"), new]}, clearing)
     assert edits["context_management"]["edits"][0]["keep"]["value"] == 3
+
+
+def test_a_small_saving_is_not_worth_a_clearing():
+    steps = [*views(2), *(step(f"ls {n}", "a.py") for n in range(12))]
+    assert requests(steps)[-1].clearing is None

@@ -51,6 +51,22 @@ def test_a_read_for_line_numbers_is_not_answered_from_text_without_them():
     assert outputs(step("cat a.py", FILE), step("cat -n a.py", numbered(ROWS)))[1] == numbered(ROWS)
 
 
+def test_a_document_needs_no_line_numbers_in_its_copy():
+    write = step({"file_path": "plan.md", "content": FILE}, "Created.", tool="Write")
+    sent = outputs(write, step({"file_path": "plan.md"}, numbered(ROWS), tool="Read"))
+    assert sent[1].startswith("[lines 1-12 same as `Write plan.md` call 1 turn back")
+
+
+@pytest.mark.parametrize("command", ["cat a.py", "./report"])
+def test_no_pointer_reaches_far_back(command):
+    def last(gap):
+        between = (step(f"touch {n}", "ok") for n in range(gap))
+        return outputs(step("./show", FILE), *between, step(command, FILE))[-1]
+
+    assert "40 turns back" in last(39)
+    assert last(40) == FILE
+
+
 @pytest.mark.parametrize("changed", [f"{ROWS[6]}0", f"    {ROWS[6]}"])
 def test_a_view_with_any_change_arrives_whole(changed):
     edited = "\n".join([*ROWS[:6], changed, *ROWS[7:]])
@@ -136,3 +152,53 @@ def test_a_reread_of_folded_text_arrives_whole_though_a_copy_is_there():
     first, *_, copy, reread = outputs(*steps, policy={"keep_code_turns": 3, "cache_read_price": 1})
     assert first.startswith("[Folded 40 lines")
     assert (copy, reread) == (large, large)
+
+
+def reminder(ending="Never push."):
+    return (
+        f"<system-reminder>\n{'Think before you change a file. ' * 8}{ending}\n</system-reminder>"
+    )
+
+
+SAME_NOTE = '[same system-reminder as earlier: "Think before you change a fi…"]'
+
+
+def read(name, note):
+    return step({"file_path": f"{name}.py"}, f"{view(name)}\n\n{note}\n", tool="Read")
+
+
+def view(name):
+    return numbered(source(name).split("\n"))
+
+
+def test_a_long_note_that_the_harness_repeats_becomes_a_pointer():
+    assert outputs(read("a", reminder()), read("b", reminder())) == [
+        f"{view('a')}\n\n{reminder()}\n",
+        f"{view('b')}\n\n{SAME_NOTE}\n",
+    ]
+
+
+def test_the_first_copy_of_a_note_outlasts_its_result():
+    steps = read("a", reminder()), *builds(20), read("b", reminder())
+    sent = outputs(*steps, policy={"extends": "max", "collapse_after_turns": 2})
+    assert sent[0].startswith("[Folded ")
+    assert reminder() in sent[0]
+    assert SAME_NOTE in sent[-1]
+
+
+def test_a_note_is_spelled_out_again_once_its_last_copy_is_far_back():
+    sent = outputs(*(read(f"part{n}", reminder()) for n in range(45)))
+    assert [at for at, text in enumerate(sent) if reminder() in text] == [0, 41]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [read(name, "<system-reminder>\nNever push.\n</system-reminder>") for name in "ab"],
+        [read("a", reminder()), read("b", reminder("Push now.")), read("c", reminder())],
+        [step(f"cat {name}.xml", f"{source(name)}\n{reminder()}") for name in "ab"],
+    ],
+    ids=["short", "starts like another", "may be the file's own text"],
+)
+def test_other_notes_stay(steps):
+    assert outputs(*steps) == [result["content"] for _, result in steps]

@@ -37,14 +37,16 @@ def lines_of(text: str, is_json: bool, does: Meaning, frames: tuple[str, ...]) -
     return Lines(*_numbered(rows, does.numbering), frame, envelope)
 
 
-def with_notes_as_frame(lines: Lines, notes: list[str]) -> Lines:
-    """A note that ends the output, on lines of its own, is the harness's."""
+def with_notes_as_frame(lines: Lines, notes: list[str]) -> tuple[Lines, tuple[str, ...]]:
+    """A note that ends the output, on lines of its own, is the harness's. Also gives those."""
     text, frame = "\n".join(lines.shown).rstrip() if notes else "", set(lines.frame)
+    closing: list[str] = []
     for note in reversed(notes):
         if text.endswith(f"\n{note}"):
             text = text.removesuffix(note).rstrip()
             frame.update(range(text.count("\n") + 1, len(lines.shown)))
-    return lines._replace(frame=frozenset(frame))
+            closing.insert(0, note)
+    return lines._replace(frame=frozenset(frame)), tuple(closing)
 
 
 def _payload(text: str, does: Meaning) -> re.Match[str] | None:
@@ -68,7 +70,7 @@ def _frame(rows: list[str], frames: tuple[str, ...]) -> frozenset[int]:
     for order in (range(len(rows)), range(len(rows) - 1, -1, -1)):
         for step, at in enumerate(order[:FRAME_LINES], 1):
             row = rows[at].strip()
-            if row.startswith(frames) or EXIT_LINE.fullmatch(row) or row == "Output:":
+            if f"{row}\n".startswith(frames) or EXIT_LINE.fullmatch(row):
                 found.update(order[:step])
             elif row:
                 break

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pact_proxy.core.agents import actions
 from pact_proxy.core.agents.catalogue import catalogue_for
+from pact_proxy.core.agents.counters import is_counter
 from pact_proxy.core.agents.profile import AgentProfile
 from pact_proxy.core.agents.results import ResultReader
 from pact_proxy.core.agents.speakers import notes_in
@@ -36,7 +37,10 @@ class Recogniser:
                 found.append(actions.from_text(parts.action, style.grammar, self._catalogue))
             results = self._results(turn, found)
         person = self._persons_words(turn, results)
-        return Facts(index, turn, style, person, parts, tuple(found), tuple(results))
+        texts = [person, *(entry.text for entry in turn.entries)]
+        texts += [note for result in results for note in result.notes]
+        counters = frozenset(filter(is_counter, texts))
+        return Facts(index, turn, style, person, parts, tuple(found), tuple(results), counters)
 
     def _results(self, turn: Turn, found: list[Action]) -> list[Result]:
         answered = self._by_id(turn, found) or self._by_place(turn, found)

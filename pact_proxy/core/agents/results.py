@@ -49,7 +49,7 @@ class ResultReader:
         value = json_in(text)
         split = lines_of(text, value is not None, does, wording.frame)
         notes = notes_in("\n".join(split.shown), wording.notes) if "<" in text else []
-        split = with_notes_as_frame(split, notes)
+        split, closing = with_notes_as_frame(split, notes)
         kind = kind_of_output(does, split, value is not None)
         if does.kind == "json" and not split.envelope:
             value = None  # its keys are the file's own, and not the harness's
@@ -62,7 +62,7 @@ class ResultReader:
         new_notes = tuple(note for note in dict.fromkeys(notes) if note not in self._notes)
         self._notes.update(new_notes)
         facts = kind, ending, code, speaker, instructs, new_notes
-        return self._linked(Result(position, action, text, split, *facts))
+        return self._linked(Result(position, action, text, split, *facts, None, closing))
 
     def _is_relayed(self, tool: str, text: str, value: object) -> bool:
         """Sentences from a tool that we do not know. No call could bring them back."""

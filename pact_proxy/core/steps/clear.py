@@ -26,6 +26,7 @@ KEPT = "kept"  # the note's topic
 HEADING = "[Older results were cleared. These are kept from them, as they were at the time.]"
 RECENT = 4  # turns
 MIN_GAP = 6  # turns between two batches, unless a tier or the window presses
+MIN_BATCH = 4000  # tokens; no excerpt stays, so less is not worth the risk of a re-read
 MAX_MOVED = 500  # tokens; a larger output that is still in use holds the boundary back
 
 
@@ -90,7 +91,7 @@ class ProviderClearing(Step):
         most = max(batches, key=lambda batch: batch.saving)
         if not under:
             start = best_start({first: most.saving}, draft, profile, pace_of(self.policy).horizon)
-            return None if start is None else most
+            return None if start is None or most.saving < MIN_BATCH else most
         smallest = draft.total - most.saving
         if smallest >= under:
             return None
@@ -152,7 +153,7 @@ class ProviderClearing(Step):
             has_ids = result.action.does.effect == "unknown" and has_handles(result.lines)
             text = "\n".join(output.result.notes)
             if is_whole:
-                text = result.text
+                text = f"{result.text}\n{text}" if text and output.result.same_as else result.text
             elif has_ids:
                 short = excerpt(result, self.draft.topics, output.turn, False, False)
                 text = min(result.text, short, key=len)

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 
 from pact_proxy.core import prose
-from pact_proxy.core.agents.counters import is_counter
 from pact_proxy.core.draft import Draft
 from pact_proxy.core.excerpts.handles import has_handles
 from pact_proxy.core.facts import Action
@@ -63,17 +62,19 @@ class Departures:
         turn, earlier = newest.facts.turn, self._draft.turns[-2].facts
         # Claude and Gemini check the reasoning that opens a tool loop.
         opens_loop = not earlier.turn.reply or any(
-            entry.kind == "user" and not is_counter(entry.text) for entry in earlier.turn.entries
+            entry.kind == "user" and entry.text not in earlier.counters
+            for entry in earlier.turn.entries
         )
+        follows_person = earlier.index and earlier.person and earlier.person not in earlier.counters
         answers = {output.result.position for output in newest.outputs}
         others = [entry.text for at, entry in enumerate(turn.entries) if at not in answers]
         others += [note for output in newest.outputs for note in output.result.notes]
         signed = turn.reply and turn.reply.signed_reasoning is not None
         return bool(
             newest.notes
-            or not all(map(is_counter, others))
+            or not newest.facts.counters.issuperset(others)
             or (signed and opens_loop and newest.facts.style.tools)
-            or (earlier.person and not is_counter(earlier.person) and earlier.index and newest.text)
+            or (follows_person and newest.text)
             or any(output.protected for output in newest.outputs)
         )
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from pact_proxy.core.draft import Draft
 from pact_proxy.core.edits import Edit, Fold
@@ -151,7 +152,9 @@ class _Excerpts:
     def _make(self, output: Output) -> tuple[str, int]:
         key = output, output in self._superseded
         if key not in self._made:
-            result = output.result.same_as or output.result
+            result = output.result
+            if result.same_as:
+                result = replace(result.same_as, notes=result.notes)
             text = excerpt(result, self._topics, output.turn - LEAD, self.can_recall, key[1])
             self._made[key] = text, tokens.count(text)
         return self._made[key]

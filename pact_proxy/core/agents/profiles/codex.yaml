@@ -17,4 +17,4 @@ tools:
 person: [rejected by user, aborted by user]
 edited: [Success. Updated the following files]
 failure: [Script failed, "Script error:", verification failed, command timed out after]
-frame: [Script completed, Wall time, "Chunk ID:", "Original token count:", "Total output lines:"]
+frame: [Script completed, Wall time, "Chunk ID:", "Original token count:", "Total output lines:", "Output:\n"]
