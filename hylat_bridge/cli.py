@@ -41,7 +41,11 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--recipe", default="small", help="small, logs, paper, states, or a TOML file.")
+@click.option(
+    "--recipe",
+    default="small",
+    help="small, logs, split, split-latents, paper, states, or a TOML file.",
+)
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @backbone_option
@@ -120,6 +124,8 @@ def serve(host: str, port: int, max_batch: int, max_queue: int, cache_mb: int, *
 @backbone_option
 @click.option("--limit", type=POSITIVE, help="At most this many items; in a debate, per source.")
 @click.option("--debate", is_flag=True, help="Run the debate of 3 agents over 2 rounds instead.")
+@click.option("--controls", is_flag=True, help="In a debate: also with no peers, and answers only.")
+@click.option("--batch", type=click.IntRange(1, 64), default=1, help="Debates held at a time.")
 @click.option("--noise", type=click.FloatRange(min=0), default=0.0, help="Sigma, on the latents.")
 @click.option("--sender", type=FOLDER, help="Read latents that this other adapter wrote.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")

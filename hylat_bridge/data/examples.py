@@ -55,6 +55,8 @@ class DebateQuestion(BaseModel):
     question: str
     answer: str
     source: str
+    # What each of the three agents alone is told. They hear the question only in round 2.
+    evidence: tuple[str, str, str] | None = None
 
 
 @dataclass(frozen=True)

@@ -48,8 +48,7 @@ Facts = tuple[str, ...]
 def notes_corpus(seed: int, count: int) -> Corpus:
     """No combination of facts that is held out occurs in training."""
     rng = Random(seed)
-    combinations = list(product(*(topic.values.split() for topic in TOPICS)))
-    rng.shuffle(combinations)
+    combinations = shuffled_facts(rng)
     corpus = Corpus()
     for facts in combinations[:HELD_OUT_NOTES]:
         note, (question, answer) = _note(rng, facts), rng.choice(_questions(rng, facts))
@@ -68,6 +67,12 @@ def notes_corpus(seed: int, count: int) -> Corpus:
         )
         corpus.pairs.append([[first, second], [both, both]])
     return corpus
+
+
+def shuffled_facts(rng: Random) -> list[Facts]:
+    combinations = list(product(*(topic.values.split() for topic in TOPICS)))
+    rng.shuffle(combinations)
+    return combinations
 
 
 def _note(rng: Random, facts: Facts) -> str:

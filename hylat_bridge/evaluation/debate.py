@@ -2,8 +2,10 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,65 +15,124 @@ from hylat_bridge.data.examples import DebateQuestion
 from hylat_bridge.decoding.decoder import Decoder
 from hylat_bridge.decoding.reply import Reply
 from hylat_bridge.decoding.sampling import Sampling
+from hylat_bridge.evaluation.intervals import wilson
 from hylat_bridge.evaluation.scoring import is_right, normalise
 from hylat_bridge.model import LatentModel
-from hylat_bridge.protocol import RECONSIDER, Speech, committed_answer, view
+from hylat_bridge.protocol import ANSWER, RECONSIDER, Speech, committed_answer, view
 
 AGENTS = 3
 ROUNDS = 2
 SAMPLING = Sampling(max_tokens=256, temperature=0.2, top_k=20, top_p=0.9)
 
 Figures = dict[str, float]
+# What an agent hears of a peer's message. An empty one is not delivered.
+Hearing = Callable[[Speech], Speech]
+
+
+def _answer_only(speech: Speech) -> Speech:
+    answer = committed_answer(str(speech[-1]))
+    return [f"{ANSWER} {answer}"] if answer else []
+
+
+CONTROLS: dict[str, Hearing] = {"no_peers": lambda _: [], "answers_only": _answer_only}
+
+
+class Debate:
+    """One question. Its number seeds it, so that it goes the same way in any batch."""
+
+    def __init__(self, question: DebateQuestion, number: int) -> None:
+        self.question, self.number = question, number
+        self.spoken: list[list[Speech]] = []
+        self.replies: list[Reply] = []
+        self._generator = torch.Generator().manual_seed(number)
+
+    def ask(self, model: LatentModel, turn: int, hear: Hearing = list) -> list[Reply]:
+        """Each agent's reply in round `turn`, counted from 0, yet to be decoded."""
+        question, evidence, replies = self.question.question, self.question.evidence, []
+        for agent in range(AGENTS):
+            inputs = [evidence[agent], question] if evidence else [question, RECONSIDER]
+            heard = [
+                [
+                    speeches[agent],
+                    *filter(None, map(hear, speeches[:agent] + speeches[agent + 1 :])),
+                ]
+                for speeches in self.spoken[:turn]
+            ]
+            prompt = model.template.render(view(0, inputs[: turn + 1], heard))
+            sampling = replace(SAMPLING, seed=(self.number * ROUNDS + turn) * AGENTS + agent)
+            replies.append(Reply(prompt, sampling, hybrid=not model.manifest.text_only))
+        return replies
+
+    def record(self, replies: list[Reply], noise: float) -> None:
+        self.replies += replies
+        self.spoken.append(
+            [
+                [r.text]
+                if r.latents is None
+                else [disturb(r.latents, noise, self._generator), r.text]
+                for r in replies
+            ]
+        )
+
+    def accuracy(self, replies: list[Reply]) -> float:
+        return fmean(is_right(committed_answer(r.text), self.question.answer) for r in replies)
+
+    def figures(self, seconds: float) -> Figures:
+        answers = [committed_answer(reply.text) for reply in self.replies]
+        votes = Counter(normalise(answer) for answer in answers[-AGENTS:] if answer)
+        winner = votes.most_common(1)[0][0] if votes else None
+        return {
+            "accuracy": self.accuracy(self.replies[-AGENTS:]),
+            "majority": float(is_right(winner, self.question.answer)),
+            "tokens": sum(reply.completion_tokens for reply in self.replies),
+            "seconds": seconds,
+            "format_errors": fmean(answer is None for answer in answers),
+        }
 
 
 def run_debate(
-    model: LatentModel, questions: list[DebateQuestion], noise: float = 0.0
-) -> dict[str, Figures]:
-    """Means per question, for each source and for `all`. Questions run one at a time."""
+    model: LatentModel,
+    questions: list[DebateQuestion],
+    noise: float = 0.0,
+    controls: bool = False,
+    batch: int = 1,
+) -> dict[str, dict[str, Any]]:
+    """Means per question, for each source and for `all`. `batch` questions run at a time."""
     decoder = Decoder(model)
     groups: dict[str, list[Figures]] = {"all": []}
-    for number, question in enumerate(tqdm(questions, desc="debate", mininterval=2)):
-        figures = _debate_one(decoder, question, noise, seed=number)
-        for group in {"all", question.source}:
-            groups.setdefault(group, []).append(figures)
-    return {
-        group: {"questions": len(rows)} | {name: fmean(r[name] for r in rows) for name in rows[0]}
-        for group, rows in groups.items()
-    }
+    for start in tqdm(range(0, len(questions), batch), desc="debate", mininterval=2):
+        debates = [Debate(q, n) for n, q in enumerate(questions[start : start + batch], start)]
+        for debate, figures in zip(debates, _hold(decoder, debates, noise, controls), strict=True):
+            for group in {"all", debate.question.source}:
+                groups.setdefault(group, []).append(figures)
+    return {group: _summary(rows) for group, rows in groups.items()}
 
 
-def _debate_one(decoder: Decoder, question: DebateQuestion, noise: float, seed: int) -> Figures:
-    model, started = decoder.model, time.perf_counter()
-    generator = torch.Generator().manual_seed(seed)
-    inputs = [question.question, *[RECONSIDER] * (ROUNDS - 1)]
-    spoken: list[list[Speech]] = []
-    replies: list[Reply] = []
-    for number in range(ROUNDS):
-        latest = [
-            Reply(
-                model.template.render(view(agent, inputs[: number + 1], spoken)),
-                replace(SAMPLING, seed=(seed * ROUNDS + number) * AGENTS + agent),
-                hybrid=not model.manifest.text_only,
-            )
-            for agent in range(AGENTS)
-        ]
-        decoder.complete(latest)
-        spoken.append(
-            [
-                [r.text] if r.latents is None else [disturb(r.latents, noise, generator), r.text]
-                for r in latest
-            ]
-        )
-        replies += latest
-    answers = [committed_answer(reply.text) for reply in latest]
-    votes = Counter(normalise(answer) for answer in answers if answer)
-    return {
-        "accuracy": fmean(is_right(answer, question.answer) for answer in answers),
-        "majority": float(bool(votes) and is_right(votes.most_common(1)[0][0], question.answer)),
-        "tokens": sum(reply.completion_tokens for reply in replies),
-        "seconds": time.perf_counter() - started,
-        "format_errors": fmean(committed_answer(reply.text) is None for reply in replies),
-    }
+def _hold(decoder: Decoder, debates: list[Debate], noise: float, controls: bool) -> list[Figures]:
+    def play(turn: int, hear: Hearing = list) -> list[tuple[Debate, list[Reply]]]:
+        asked = [(debate, debate.ask(decoder.model, turn, hear)) for debate in debates]
+        decoder.complete([r for _, replies in asked for r in replies], AGENTS * len(debates))
+        return asked
+
+    started = time.perf_counter()
+    for turn in range(ROUNDS):
+        for debate, replies in play(turn):
+            debate.record(replies, noise)
+    seconds = (time.perf_counter() - started) / len(debates)
+    rows = [debate.figures(seconds) for debate in debates]
+    # A control plays the last round again, and counts towards neither tokens nor time.
+    for name, hear in CONTROLS.items() if controls else ():
+        for row, (debate, replies) in zip(rows, play(ROUNDS - 1, hear), strict=True):
+            row[name] = debate.accuracy(replies)
+    return rows
+
+
+def _summary(rows: list[Figures]) -> dict[str, Any]:
+    """A question's agents err together, so an interval counts questions and not answers."""
+    means = {name: fmean(row[name] for row in rows) for name in rows[0]}
+    shares = [name for name in ("accuracy", "majority", *CONTROLS) if name in means]
+    intervals = {name: wilson(means[name], len(rows)) for name in shares}
+    return {"questions": len(rows), **means, "intervals": intervals}
 
 
 def disturb(block: Tensor, noise: float, generator: torch.Generator) -> Tensor:

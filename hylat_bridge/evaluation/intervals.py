@@ -24,3 +24,11 @@ def ratio_by_cluster(above: Values, below: Values, clusters: Values) -> dict[str
     freedom = len(rests) - 1
     margin = float(student.ppf(0.975, freedom) * np.sqrt(freedom * ratios.var()))
     return {"mean": mean, "interval": [mean - margin, mean + margin]}
+
+
+def wilson(share: float, count: int) -> list[float]:
+    """For a mean of `count` values from 0 to 1. It stays wide when all of them are alike."""
+    spread = 1.96**2 / count
+    margin = float(np.sqrt(spread * share * (1 - share) + spread**2 / 4))
+    low, high = ((share + spread / 2 + side) / (1 + spread) for side in (-margin, margin))
+    return [max(0.0, low), min(1.0, high)]

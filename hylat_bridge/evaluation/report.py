@@ -32,7 +32,11 @@ def measure(
     debate: bool = False,
     noise: float = 0.0,
     sender: Path | None = None,
+    controls: bool = False,
+    batch: int = 1,
 ) -> dict[str, Any]:
+    if not debate and (controls or batch > 1):
+        raise InputError("--controls and --batch apply only to --debate")
     model = open_adapter(adapter, backbone)
     if model.manifest.specialist:
         if debate or noise or sender:
@@ -47,7 +51,7 @@ def measure(
             seen[question.source] += 1
             if limit is None or seen[question.source] <= limit:
                 questions.append(question)
-        return run_debate(model, questions, noise)
+        return run_debate(model, questions, noise, controls, batch)
     if sender and adapter_id(sender) not in model.manifest.senders:
         raise InputError(f"{adapter} has not learned to read {sender}: train it with --sender")
     writer = open_adapter(sender) if sender else model
@@ -61,7 +65,10 @@ def measure(
 
     figures: dict[str, Any] = {}
     has_actions = (adapter / ACTIONS).exists()
-    if not has_actions or read_text(adapter / HELD_OUT).strip():
+    has_items = bool(read_text(adapter / HELD_OUT).strip())
+    if not (has_items or has_actions) and read_text(adapter / DEBATE).strip():
+        raise InputError(f"{adapter} holds out only questions to debate: give --debate")
+    if has_items or not has_actions:
         items = read_rows(adapter / HELD_OUT, HeldOutItem)[:limit]
         figures |= {"items": len(items), **recall(model, items, latents(items))}
     if has_actions:

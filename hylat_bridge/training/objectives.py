@@ -88,8 +88,13 @@ class _Seat:
         return view(self.agent, inputs, written if as_text else self.spoken[:number])
 
 
-def generate_losses(model: LatentModel, dialogues: list[Dialogue]) -> Losses:
-    """A lone agent learns from every turn, and several agents from their last round only."""
+def generate_losses(
+    model: LatentModel, dialogues: list[Dialogue], gist: Keywords | None = None
+) -> Losses:
+    """A lone agent learns from every turn, and several agents from their last round only.
+
+    `gist` is not in the paper. It draws every round's latents towards the elaboration's words.
+    """
     seats = []
     for dialogue in dialogues:
         spoken: list[list[Speech]] = [[] for _ in dialogue]
@@ -101,10 +106,15 @@ def generate_losses(model: LatentModel, dialogues: list[Dialogue]) -> Losses:
         if losses:
             rounds.append((len(present), losses))
     total = sum(count for count, _ in rounds)
-    return {
+    means = {
         name: torch.stack([losses[name] * count / total for count, losses in rounds]).sum()
         for name in rounds[0][1]
     }
+    if gist:
+        said = [(s.move(n), s.spoken[n][s.agent][0]) for s in seats for n in range(len(s.spoken))]
+        blocks = [torch.as_tensor(block) for _, block in said]
+        means["gist"] = gist.loss([move.elaboration for move, _ in said], blocks)
+    return means
 
 
 def _play_round(model: LatentModel, seats: list[_Seat], number: int) -> Losses:

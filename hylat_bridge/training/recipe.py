@@ -76,12 +76,14 @@ class Weights(Settings):
     align: float = 20
     encode: float = 1
     keywords: float = 0.3
+    gist: float = 0  # as keywords, but for the latents that solo and pair write
     distil: float = 1
 
 
 class Recipe(Settings):
     backbone: str | None = None
     notes: NonNegativeInt = 0
+    split_evidence: NonNegativeInt = 0
     qa_per_file: PositiveInt | None = None
     k: PositiveInt = 6
     lora_rank: PositiveInt
@@ -89,6 +91,7 @@ class Recipe(Settings):
     warmup: float = Field(default=0.03, ge=0, le=1)
     micro_batch: PositiveInt = 16
     micro_tokens: PositiveInt = 2048
+    warm_start: NonNegativeInt = 0  # solo examples to fit the latent head on, before stage 1
     pooling: Pooling | None = None
     weights: Weights = Weights()
     states: StateSettings = StateSettings()

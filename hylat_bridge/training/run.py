@@ -13,6 +13,7 @@ from hylat_bridge.actions import is_sent
 from hylat_bridge.adapter import TEXT_ARM, adapter_id, new_adapter, open_adapter, save_adapter
 from hylat_bridge.backbone import best_device, fastest_dtype
 from hylat_bridge.data.dialogues import read_dialogues
+from hylat_bridge.data.evidence import evidence_corpus
 from hylat_bridge.data.examples import ACTIONS, DEBATE, HELD_OUT, Corpus, elaborations
 from hylat_bridge.data.files import write_rows
 from hylat_bridge.data.notes import notes_corpus
@@ -27,6 +28,7 @@ from hylat_bridge.training.checkpoint import Checkpoint
 from hylat_bridge.training.keywords import Keywords
 from hylat_bridge.training.loop import Task, Trainer
 from hylat_bridge.training.recipe import Kind, Recipe
+from hylat_bridge.training.warm_start import warm_start
 
 FIXED_LENGTH = "--sender translates a fixed number of latents, so neither adapter may use pooling"
 
@@ -63,6 +65,8 @@ def _train(run: Run, data: Course | Corpus, out: Path, accelerator: Accelerator)
     model = _model(run, accelerator.device)
     tasks = data.tasks(model) if isinstance(data, Course) else _tasks(run, model, data)
     recipe = run.recipe.restricted_to({kind for kind, task in tasks.items() if task.pool})
+    if isinstance(data, Corpus) and recipe.warm_start and not (run.text_only or run.sender):
+        warm_start(model, list(dict.fromkeys(s[0][0] for s in data.solos))[: recipe.warm_start])
     out.mkdir(parents=True, exist_ok=True)
     sources = [adapter_id(folder) for folder in (run.start, run.sender) if folder]
     summary = repr((recipe, run.seed, model.manifest, sources, data))
@@ -115,7 +119,7 @@ def _course(run: Run) -> Course | None:
 
 
 def _corpus(run: Run) -> Corpus:
-    if not (run.recipe.notes or run.qa or run.logs or run.dialogues):
+    if not (run.recipe.notes or run.recipe.split_evidence or run.qa or run.logs or run.dialogues):
         raise InputError("this recipe has no data of its own: give --qa or --logs")
     corpus = qa_corpus(run.qa, run.seed, run.recipe.qa_per_file)
     if run.dialogues:
@@ -131,6 +135,8 @@ def _corpus(run: Run) -> Corpus:
         corpus.extend(logs_corpus(run.logs, run.seed))
     if run.recipe.notes:
         corpus.extend(notes_corpus(run.seed, run.recipe.notes))
+    if run.recipe.split_evidence:
+        corpus.extend(evidence_corpus(run.seed, run.recipe.split_evidence))
     return corpus
 
 
@@ -170,7 +176,9 @@ def _tasks(run: Run, model: LatentModel, corpus: Corpus) -> dict[Kind, Task]:
     pooler = list(model.pooler.parameters()) if model.manifest.pooling else []
     tuned = [p for p in (*model.backbone.parameters(), *model.head.parameters()) if p.requires_grad]
     tuned += pooler
-    generate = partial(objectives.generate_losses, model)
+    written = [m.elaboration for each in corpus.solos or corpus.pairs for m in each[0]]
+    gist = Keywords(model, written) if run.recipe.weights.gist and not run.text_only else None
+    generate = partial(objectives.generate_losses, model, gist=gist)
     dialogue_tokens = partial(objectives.dialogue_tokens, model)
     plain = reading(partial(objectives.plain_losses, model), tuned)
     tasks: dict[Kind, Task] = {

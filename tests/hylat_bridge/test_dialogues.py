@@ -227,9 +227,9 @@ def test_stage_2_trains_on_them_and_on_no_held_out_question(
     build("--limit", 4, "--workers", 3)
     seen, losses = [], objectives.generate_losses
 
-    def watched(model, dialogues):
+    def watched(model, dialogues, gist):
         seen.extend(dialogues)
-        return losses(model, dialogues)
+        return losses(model, dialogues, gist)
 
     monkeypatch.setattr(objectives, "generate_losses", watched)
     recipe = tiny_recipe(None, {"pair": 6}, steps=1, notes=0)

@@ -146,7 +146,10 @@ def test_a_newer_format_is_refused(adapter, tmp_path):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["--recipe", "tiny"], "give logs, paper, small, states or a TOML file"),
+        (
+            ["--recipe", "tiny"],
+            "give logs, paper, small, split-latents, split, states or a TOML file",
+        ),
         (["--recipe", "paper"], "give --qa or --logs"),
         (["--recipe", "logs"], "give --qa or --logs"),
         (["--recipe", "states"], "need both --specialist and --lessons"),
