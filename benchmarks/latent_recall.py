@@ -7,7 +7,7 @@ import argparse
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import product
+from operator import eq
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -25,9 +25,7 @@ SYSTEM = "You are a coding agent. Reply with exactly one bash code block."
 RECORD = "I will run the tests.\n```bash\npytest\n```"
 
 
-def answers(
-    http: httpx.Client, model: str, policy: str, item: HeldOutItem, source: HeldOutItem
-) -> bool:
+def ask(http: httpx.Client, model: str, policy: str, item: HeldOutItem, source: HeldOutItem) -> str:
     messages = [
         {"role": "system", "content": SYSTEM},
         {"role": "user", "content": "Find the bug."},
@@ -38,7 +36,7 @@ def answers(
     response = http.post("/v1/chat/completions", json=body, headers={"x-pact-policy": policy})
     if skipped := response.raise_for_status().headers.get("x-pact-skipped"):
         raise SystemExit(f"the proxy skipped a step: {skipped}")
-    return is_right(response.json()["choices"][0]["message"]["content"], item.answer)
+    return str(response.json()["choices"][0]["message"]["content"])
 
 
 def main() -> None:
@@ -79,9 +77,15 @@ def main() -> None:
         env = {"PACT_REDIS_URL": redis.url, "PACT_POLICIES": str(policies)}
         env |= {"HYLAT_TOKEN": TOKEN, "PACT_HYLAT_TIMEOUT": "60"}
         with pact_serve(Path(folder), config, env=env) as proxy, ThreadPoolExecutor(8) as pool:
-            for (name, (policy, sources)), model in product(arms.items(), servers):
-                right = pool.map(partial(answers, proxy.http, model, policy), items, sources)
-                print(f"{model:<8} {name:<9} {fmean(right):.1%} of {len(items)}", flush=True)
+            for name, (policy, sources) in arms.items():
+                said = {}
+                for model in servers:
+                    asking = partial(ask, proxy.http, model, policy)
+                    said[model] = list(pool.map(asking, items, sources))
+                    right = fmean(map(is_right, said[model], (item.answer for item in items)))
+                    print(f"{name:<9} {model:<8} {right:.1%} of {len(items)}", flush=True)
+                if args.vllm:
+                    print(f"{name:<9} the same words in {sum(map(eq, *said.values()))}", flush=True)
 
 
 if __name__ == "__main__":
