@@ -60,8 +60,8 @@ def main() -> None:
     ):
         http = sidecar.client()
         arms: list[Callable[[], int]] = [
-            lambda: sum(map(generated, PROMPTS)),
-            lambda: sum(served(http, prompt) for prompt in PROMPTS),
+            lambda: generated(PROMPTS[0]),
+            lambda: served(http, PROMPTS[0]),
             lambda: sum(pool.map(lambda prompt: served(http, prompt), PROMPTS)),
         ]
         _warm_up, *rounds = ([tokens_per_second(arm) for arm in arms] for _ in range(ROUNDS + 1))

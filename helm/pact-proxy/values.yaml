@@ -187,6 +187,7 @@ vllm:
   # The model that the adapter was trained on. Its adapter.json names it.
   backbone: ""
   maxLoraRank: 128 # at least `r` in the adapter's lora/adapter_config.json
+  loraTargetModules: [qkv_proj, o_proj] # vLLM's names for the backbone's attention projections
   toolCallParser: hermes # vLLM's name for the form of the backbone's tool calls
   modelCache:
     existingClaim: ""

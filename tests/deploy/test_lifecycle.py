@@ -158,6 +158,7 @@ def test_vllm_serves_the_sidecars_adapter_to_the_proxy(full):
 
     assert backbone == EVERYTHING["vllm"]["backbone"]
     assert {"--enable-prompt-embeds", "--enable-lora", "--max-model-len=8192"} <= set(args)
+    assert "--lora-target-modules qkv_proj o_proj --" in " ".join(args)
     lora, folder = value_of["--lora-modules"].split("=")
     assert (params["model"], folder) == (f"hosted_vllm/{lora}", "/adapter/small/lora")
     assert params["api_base"] == f"http://pact-proxy-vllm:{value_of['--port']}/v1"

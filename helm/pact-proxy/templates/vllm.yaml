@@ -4,6 +4,8 @@
 {{- /* The backbone has another name, so that no request can reach it without the adapter by mistake. */}}
 {{- $args := list $values.backbone "--served-model-name" "backbone" "--enable-prompt-embeds" }}
 {{- $args = concat $args (list "--enable-lora" "--lora-modules" (print "adapter=" $lora) "--max-lora-rank" (int $values.maxLoraRank)) }}
+{{- /* By default vLLM wraps the embeddings for LoRA too, and a prompt with latents then stops its engine. */}}
+{{- $args = concat $args (list "--lora-target-modules") $values.loraTargetModules }}
 {{- /* The adapter was trained with a message's parts joined by line breaks. */}}
 {{- $args = concat $args (list "--chat-template-content-format" "string") }}
 {{- with $values.toolCallParser }}
