@@ -33,7 +33,7 @@ class Pooling(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     tokens_per_latent: float = Field(default=4, ge=1)
-    max_latents: int = Field(default=64, ge=1)
+    max_latents: int = Field(default=96, ge=1)
 
 
 class Versioned(BaseModel):
