@@ -59,11 +59,15 @@ def gains(loss: dict[str, Values], tasks: Values) -> dict[str, Any]:
     each = np.ones_like(tasks)
     floor = min(loss["shuffled"], loss["dropped"], key=lambda column: column.mean())
     gap = floor - loss["full_text"]
+    width = ratio_by_cluster(gap, each, tasks)
+    share = ratio_by_cluster(floor - loss["true"], gap, tasks)
+    if not width["interval"] or width["interval"][0] <= 0:
+        share["interval"] = None  # a share of what may be nothing has no bounds
     controls = ("shuffled", "dropped", "keywords")
     return {
         **{f"over_{c}": ratio_by_cluster(loss[c] - loss["true"], each, tasks) for c in controls},
-        "gap": ratio_by_cluster(gap, each, tasks),
-        "share_of_gap": ratio_by_cluster(floor - loss["true"], gap, tasks),
+        "gap": width,
+        "share_of_gap": share,
     }
 
 

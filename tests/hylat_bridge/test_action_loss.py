@@ -99,7 +99,7 @@ def test_the_sidecar_reads_latents_of_any_length(pooled):
     for block in blocks:
         said = {"role": "assistant", "content": [{"type": "prompt_embeds", "data": pack(block)}]}
         request = ChatRequest(messages=[{"role": "user", "content": "Bug 1."}, said])
-        prompts.append(reader.reply_to(request).prompt)
+        prompts.append(reader.reply_to(request, reader.model.window).prompt)
 
     assert [prompt.ids.count(LATENT) for prompt in prompts] == list(map(len, blocks))
     assert len(blocks[0]) < len(blocks[1])
@@ -153,3 +153,9 @@ def test_the_share_is_measured_from_the_better_control(losses, share):
     columns = {arm: np.full(3, loss) for arm, loss in zip(ARMS, losses, strict=True)}
 
     assert gains(columns, np.arange(3.0))["share_of_gap"]["mean"] == share
+
+
+def test_a_share_of_a_gap_within_the_noise_has_no_interval():
+    columns = {arm: np.full(3, 3.0) for arm in ARMS} | {"full_text": np.array([2.9, 2.9, 1.0])}
+
+    assert gains(columns, np.arange(3.0))["share_of_gap"] == {"mean": 0, "interval": None}
