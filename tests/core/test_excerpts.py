@@ -132,6 +132,14 @@ def test_an_edit_keeps_its_confirmation():
     ]
 
 
+def test_an_edit_that_was_not_confirmed_keeps_its_last_words():
+    usage = [f"    [--option-{n} A_VALUE_FOR_THAT_OPTION]" for n in range(40)]
+    said = ["usage: file_editor [-h] command path", *usage, "No idea what to do with: b}"]
+    rows = folded(step({"command": "insert", "path": "a.py"}, "\n".join(said), tool="file_editor"))
+    assert rows[0] == "[Folded 42 lines to an excerpt: ending unknown.]"
+    assert (rows[1], rows[-1]) == (said[0], said[-1])
+
+
 def test_a_diff_keeps_its_files_and_hunks():
     heads = ["diff --git a/a.py b/a.py", "@@ -1,80 +1,80 @@"]
     context = [f" {row}" for row in source("a", 80).split("\n")]

@@ -77,7 +77,7 @@ def _excerpt(result: Result, topics: Topics, since: int, size: str) -> tuple[str
         if names := listing.names_only(lines):
             return f"{size} to the names in them", names
         kept = listing.entries(lines, topics, LISTING_ROOM)
-    elif does.effect == "edits" and result.ending != "badly":
+    elif does.effect == "edits" and result.ending == "well":
         # What follows its first sentence only leads into the snippet.
         confirmation = next((row for row in lines.shown if len(row) > 20), lines.shown[0])
         return f"{size} to its confirmation", [_clipped(confirmation.partition(". ")[0], False)]

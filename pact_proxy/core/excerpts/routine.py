@@ -78,7 +78,7 @@ def without_routine(result: Result, topics: Topics, huge_listing: int) -> Lines 
         return None
     if does.effect == "reads" and result.kind in ("listing", "search"):
         first = next(at for at in sorted(marks) if rows[at].endswith(" left out]"))
-        rows[first] = f"{rows[first][:-1]}; repeat the call to have none left out]"
+        rows[first] = f"{rows[first][:-1]}; repeat the call to see them all]"
     return Lines(shown := tuple(rows), shown, (None,) * len(rows), frozenset(marks), lines.envelope)
 
 

@@ -28,10 +28,12 @@ def failures(result: Result) -> set[int]:
     verdicts = [at for at in lines.body[-15:] if VERDICT.search(rows[at])]
     ranked = [row for at in from_both_ends(failing) for row in (at, *_place_of(rows, at))]
     kept = {*verdicts[-2:], *within(FAILURES_ROOM, rows, ranked)}
-    if result.ending == "badly":  # it may say why in words that we do not know
+    # It may say why in words that we do not know.
+    if result.action.does.effect == "edits" and result.ending != "well":
         printed = _printed(result)
-        kept |= {*printed[:1], *printed[-2:]} if result.action.does.effect == "edits" else set()
-        kept |= set() if failing else within(PRINTED_ROOM, rows, from_both_ends(printed))
+        kept |= {*printed[:1], *printed[-2:]}
+    if result.ending == "badly" and not failing:
+        kept |= within(PRINTED_ROOM, rows, from_both_ends(_printed(result)))
     return kept
 
 
