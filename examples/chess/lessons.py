@@ -20,7 +20,9 @@ Lesson = dict[str, Any]
 WORTH = {chess.PAWN: 1, chess.KNIGHT: 3, chess.BISHOP: 3, chess.ROOK: 5, chess.QUEEN: 9}
 RATING_BANDS = (900, 1300, 1700, 2100)
 POPULARITY_BANDS = (75, 88, 92, 95)
-HEADLINE = "legal_moves"  # first in the held-out file, so `eval` leads with it
+HELD_OUT_PUZZLES = 1000
+# Only so many get the questions that Maia answers. They cost time, and are learned from fewer.
+QUESTIONED_PUZZLES = 2500
 
 
 def lesson(board: chess.Board, task: str, question: str, answer: object, **more: Any) -> Lesson:
@@ -42,22 +44,23 @@ def grounding(maia: Maia, board: chess.Board) -> Iterator[Lesson]:
     after.push(line[0])
     line += [move for move, _ in ranked(after, maia.read(after))[:1]]
     spelled = " ".join([board.san(line[0]), *map(after.san, line[1:])])
-    yield lesson(board, HEADLINE, "How many legal moves?", mobility, grounding=True)
+    yield lesson(board, "legal_moves", "How many legal moves?", mobility, grounding=True)
     yield lesson(board, "material", "How is my material?", material, grounding=True)
     yield lesson(board, "evaluation", "How do I stand?", outlook, grounding=True)
     yield lesson(board, "best_line", "Best line?", spelled, grounding=True)
 
 
-def puzzle(maia: Maia, row: dict[str, str], rng: Random) -> Iterator[Lesson]:
+def puzzle(maia: Maia, row: dict[str, str], rng: Random, questioned: bool) -> Iterator[Lesson]:
+    """Difficulty comes first, so that `eval` leads with it."""
     board = chess.Board(row["FEN"])
     board.push_uci(row["Moves"].split()[0])  # the opponent's move sets the puzzle
-    yield from grounding(maia, board)
     level = bisect(RATING_BANDS, int(row["Rating"])) + 1
     yield lesson(board, "difficulty", "Puzzle difficulty, 1 to 5?", level, scoring="scale")
     if "Popularity" in row:
         level = bisect(POPULARITY_BANDS, int(row["Popularity"])) + 1
         yield lesson(board, "interest", "Puzzle interest, 1 to 5?", level, scoring="scale")
-    if rng.random() < 0.2:
+    if questioned:
+        yield from grounding(maia, board)
         move = board.san(rng.choice(list(board.legal_moves)))
         after = maia.read(chess.Board(maia.imagine(board.epd(), move)))
         outlook = ("better", "even", "worse")[bisect((0.4, 0.6), score(after))]
@@ -76,7 +79,11 @@ def human_moves(maia: Maia, game: chess.pgn.Game, rng: Random) -> Iterator[Lesso
 
 def write(maia: Maia, puzzles: list[dict[str, str]], games: list[Any], path: Path) -> None:
     rng = Random(0)
-    lessons = [each for row in puzzles for each in puzzle(maia, row, rng)]
+    lessons = [
+        each
+        for n, row in enumerate(puzzles)
+        for each in puzzle(maia, row, rng, n < QUESTIONED_PUZZLES)
+    ]
     lessons += [each for game in games for each in human_moves(maia, game, rng)]
     path.write_text("".join(json.dumps(each) + "\n" for each in lessons), encoding="utf-8")
     print(f"{path}: {len(lessons)} lessons")
@@ -92,7 +99,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with the puzzles and the games")
     parser.add_argument("out", type=Path)
-    parser.add_argument("--puzzles", type=int, default=4000, help="how many to train on")
+    parser.add_argument("--puzzles", type=int, default=12000, help="how many to train on")
     args = parser.parse_args()
     maia = Maia()
     with gzip.open(args.data / "games-test.pgn.gz", "rt", encoding="utf-8-sig") as file:
@@ -101,7 +108,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     training = sample(args.data / "puzzles-train.csv.gz", args.puzzles)
     write(maia, training, games[cut:], args.out / "chess-train.jsonl")
-    held_out = sample(args.data / "puzzles-test.csv.gz", 500)
+    held_out = sample(args.data / "puzzles-test.csv.gz", HELD_OUT_PUZZLES)
     write(maia, held_out, games[:cut], args.out / "chess-test.jsonl")
 
 

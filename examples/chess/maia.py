@@ -18,6 +18,9 @@ DIRECTIONS = [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 
 JUMPS = [(1, 2), (2, 1), (2, -1), (1, -2), (-1, -2), (-2, -1), (-2, 1), (-1, 2)]
 STEPS = [(x * far, y * far) for x, y in DIRECTIONS for far in range(1, 8)] + JUMPS
 PROMOTIONS = [chess.ROOK, chess.BISHOP, chess.QUEEN]  # a knight's counts as the plain move
+NAMED = 3  # moves in the text answer
+
+Ranking = list[tuple[chess.Move, float]]
 
 
 class Maia:
@@ -36,22 +39,52 @@ class Maia:
         """The three likeliest moves and the expected score, which is what an engine prints."""
         board = chess.Board(state)
         reading = self.read(board)
-        moves = [f"{board.san(move)} {chance:.0%}" for move, chance in ranked(board, reading)[:3]]
-        text = f"{', '.join(moves) or 'No moves'}; score {score(reading):.0%}"
+        moves = ranked(board, reading)
+        named = [f"{board.san(move)} {chance:.0%}" for move, chance in moves[:NAMED]]
+        text = f"{', '.join(named) or 'No moves'}; score {score(reading):.0%}"
+        return text, self.vector(board, reading, moves)
+
+    def vector(self, board: chess.Board, reading: Reading, moves: Ranking) -> Tensor:
         # By quarter of the board: a few thousand lessons cannot teach a projector 4,096 inputs.
-        return text, torch.cat([avg_pool2d(reading.trunk, 4).flatten(), reading.value_hidden])
+        return torch.cat([avg_pool2d(reading.trunk, 4).flatten(), reading.value_hidden])
 
     def read(self, board: chess.Board) -> Reading:
         return self.network(_planes(board))
+
+
+class Lookahead(Maia):
+    """The same text answer. Its vector also reads the position after each move that it names."""
+
+    def vector(self, board: chess.Board, reading: Reading, moves: Ranking) -> Tensor:
+        named = [move for move, _ in moves[:NAMED]] or [chess.Move.null()]
+        readings, outputs = [], []
+        for move in named:
+            board.push(move)
+            readings.append(reply := self.read(board))
+            outputs.append(torch.cat([_choice(ranked(board, reply)), reply.outcome]))
+            board.pop()
+        outputs += outputs[-1:] * (NAMED - len(named))
+        squares, after = reading.trunk.flatten(1), readings[0]
+        target = named[0].to_square ^ (0 if board.turn else 56)
+        here = [squares.mean(1), squares.amax(1), squares[:, target], reading.value_hidden]
+        there = [after.trunk.mean((1, 2)), after.value_hidden]
+        return torch.cat([*here, *there, _choice(moves), *outputs])
+
+
+def _choice(moves: Ranking) -> Tensor:
+    """How forced it is. This names no move, and does not count them."""
+    chances = torch.tensor([chance for _, chance in moves] + [0.0] * NAMED)
+    top, doubt = chances[:NAMED], torch.special.entr(chances).sum(0, keepdim=True)
+    return torch.cat([top, (top + 1e-3).log(), doubt, torch.tensor([not moves])])
 
 
 def score(reading: Reading) -> float:
     return float(reading.outcome[0] + reading.outcome[1] / 2)
 
 
-def ranked(board: chess.Board, reading: Reading) -> list[tuple[chess.Move, float]]:
-    moves = list(board.legal_moves)
-    logits = torch.tensor([reading.policy[_place(board, move)] for move in moves])
+def ranked(board: chess.Board, reading: Reading) -> Ranking:
+    moves, policy = list(board.legal_moves), reading.policy.numpy()
+    logits = torch.tensor([policy[_place(board, move)] for move in moves])
     return sorted(zip(moves, logits.softmax(0).tolist(), strict=True), key=lambda pair: -pair[1])
 
 
