@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest, rankdata
+from scipy.stats import rankdata
 
 from hylat_bridge.evaluation.intervals import ratio_by_cluster
 from hylat_bridge.specialist.lessons import BLOCKS
@@ -12,10 +12,6 @@ from hylat_bridge.specialist.lessons import BLOCKS
 RESAMPLES = 1000
 
 Numbers = Sequence[float | None]  # None where an answer holds no number
-
-
-def accuracy_interval(right: Sequence[bool]) -> list[float]:
-    return [float(end) for end in binomtest(sum(right), len(right)).proportion_ci(method="wilson")]
 
 
 def accuracy_lead(ours: Sequence[bool], theirs: Sequence[bool]) -> list[float]:

@@ -5,12 +5,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from hylat_bridge.evaluation.agreement import (
-    accuracy_interval,
-    accuracy_lead,
-    spearman,
-    spearman_interval,
-)
+from hylat_bridge.evaluation.agreement import accuracy_lead, spearman, spearman_interval
+from hylat_bridge.evaluation.intervals import wilson
 from hylat_bridge.specialist.course import Course
 from hylat_bridge.specialist.features import View
 from hylat_bridge.specialist.interface import load_specialist
@@ -51,7 +47,7 @@ def probe_figures(items: Sequence[tuple[Lesson, dict[View, Guess]]]) -> dict[str
     figures: dict[str, Any] = {"items": len(items)}
     for view in VIEWS:
         own: dict[str, Any] = {"right": fmean(right[view])}
-        own["interval"] = accuracy_interval(right[view])
+        own["interval"] = wilson(own["right"], len(items))
         has_vector = view in ("vector", "both")
         if has_vector:
             own["over_text"] = accuracy_lead(right[view], right["text"])
