@@ -44,7 +44,7 @@ def main() -> None:
 @click.option(
     "--recipe",
     default="small",
-    help="small, logs, split, split-latents, paper, states, or a TOML file.",
+    help="small, logs, split, split-latents, paper, states, states-primed, or a TOML file.",
 )
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)

@@ -175,7 +175,7 @@ def test_a_round_has_a_rare_task_as_often_as_a_common_one():
 
 
 def test_the_shipped_settings_train_both_arms(tmp_path):
-    states = load_recipe("states").states.model_dump() | {"priming_steps": 5, "held_out": 2}
+    states = load_recipe("states-primed").states.model_dump() | {"priming_steps": 5, "held_out": 2}
     run = dials.run_of(tmp_path, ("ground", 1, 1e-3), ("tune", 1, 1e-3), states=states)
 
     train(run, tmp_path / "out")

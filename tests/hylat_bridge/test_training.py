@@ -148,7 +148,7 @@ def test_a_newer_format_is_refused(adapter, tmp_path):
     [
         (
             ["--recipe", "tiny"],
-            "give logs, paper, small, split-latents, split, states or a TOML file",
+            "give logs, paper, small, split-latents, split, states-primed, states or a TOML file",
         ),
         (["--recipe", "paper"], "give --qa or --logs"),
         (["--recipe", "logs"], "give --qa or --logs"),
