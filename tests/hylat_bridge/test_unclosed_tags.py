@@ -1,7 +1,7 @@
 """Openings with no closing stay as they are. `benchmarks.patterns` checks their speed."""
 
-from hylat_bridge.data.logs import STAYS_TEXT
 from hylat_bridge.serving.tools import CallSplitter, spell
+from pact_proxy.core.summary import find_block
 
 
 def test_an_unclosed_tool_call_stays_text_after_one_that_is_closed():
@@ -16,5 +16,6 @@ def test_an_unclosed_tool_call_stays_text_after_one_that_is_closed():
 
 
 def test_a_summary_starts_at_its_own_opening():
-    text = "I write a <summary> next. <summary>Done.</summary>"
-    assert STAYS_TEXT.findall(text) == ["<summary>Done.</summary>"]
+    block = "<summary>\nAction Required: a\nObserved State: b\nPlanned Effect: c\n</summary>"
+    text = f"I write a <summary> next. {block}"
+    assert text[slice(*find_block(text))] == block
