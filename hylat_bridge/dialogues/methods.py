@@ -25,7 +25,7 @@ SPLIT = (
     'answer them. Write two lines, starting with "1." and "2.". If it cannot be split, write NONE.'
 )
 # Models dress the marker in Markdown, and some call it the final answer.
-MARKER = re.compile(r"(?:#+ )?[*_]*\b(?:the )?(?:final )?answer[*_]*:", re.IGNORECASE)
+MARKER = re.compile(r"(?:#{1,6} )?[*_]{0,6}\b(?:the )?(?:final )?answer[*_]{0,6}:", re.IGNORECASE)
 NUMBERED = re.compile(r"^[ *]*([12])[.)]\**[ \t]+(\S.*)", re.MULTILINE)
 
 

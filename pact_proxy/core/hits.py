@@ -3,7 +3,7 @@
 import re
 
 # Either part may be missing: a search of one file names none, and numbers are an option.
-FILE = re.compile(r"(?!\d++:)(?:[A-Z]:)?[^\s:]{1,300}+:")
+FILE = re.compile(r"(?!\d{1,300}+:)(?:[A-Z]:)?[^\s:]{1,300}+:")
 PLACE = re.compile(rf"({FILE.pattern})?(\d{{1,9}}):")
 IN_A_FILE = re.compile(r"[^\s:]{1,300}?\.\w{1,8}[:-]\d++[:-]")  # a hit, or its context
 

@@ -35,7 +35,7 @@ class Cycle: ...
 async def main():
     speed.PAUSE_SECONDS = 0
     speed.TRICKS &= {"timed-gc"}
-    speed.once_started()
+    speed.once_started({})
     cycle = Cycle()
     cycle.itself, held = cycle, weakref.ref(cycle)
     gc.collect()  # it is old now, as after a long request

@@ -64,7 +64,8 @@ def test_a_history_gets_its_state_tokens_back_from_a_receipt_or_a_call_id(servic
 
     def latents(**turn):
         messages = [{"role": "user", "content": "#300"}, {"role": "assistant", **turn}]
-        return service.reply_to(ChatRequest(messages=messages, state_tokens=True)).prompt.latents
+        request = ChatRequest(messages=messages, state_tokens=True)
+        return service.reply_to(request, window=1024).prompt.latents
 
     [expected] = latents(content=receipt)
     for [found] in latents(tool_calls=calls), latents(content=receipt, tool_calls=calls):

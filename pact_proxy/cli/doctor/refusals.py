@@ -30,7 +30,7 @@ _WINDOW = re.compile(
 )
 _OUR_WORDS = re.compile(
     r"^(?:[\w.]+(?:Error|Exception|Timeout)(?:: | - ))+"
-    r"|(?s:\.? *(?:Received Model Group|No fallback|\n+LiteLLM|\nTraceback|\nmodel=).*)"
+    r"|(?s:\.? {0,9}(?:Received Model Group|No fallback|\n{1,9}LiteLLM|\nTraceback|\nmodel=).*)"
 )
 _IN_JSON = re.compile(r"""["']message["']: ?(["'])((?:\\.|(?!\1).)+)""")
 
