@@ -4,7 +4,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 LOCK := requirements.lock
-SERVER_TESTS := tests/e2e tests/gateway
+SERVER_TESTS := tests/e2e tests/gateway tests/doctor
 
 # uv compiles nothing, so each process would compile its libraries anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,7 +21,7 @@ demo: install
 
 # Most of the time goes into starting servers, which uses one core, so two halves run at once.
 test: .venv/.dev
-	$(MAKE) --jobs 2 test-servers test-rest
+	$(MAKE) --jobs 2 test-servers test-rest lint
 
 test-servers: .venv/.dev environments gateways
 	$(BIN)/pytest --quiet $(SERVER_TESTS)
@@ -30,7 +30,7 @@ test-servers: .venv/.dev environments gateways
 test-agents: .venv/.dev environments more-environments
 	$(BIN)/pytest --quiet -m '' tests/e2e/test_agents.py tests/e2e/test_launched_agents.py
 
-test-rest: lint
+test-rest: .venv/.dev
 	$(BIN)/coverage run -m pytest --quiet $(SERVER_TESTS:%=--ignore=%)
 	$(BIN)/coverage report
 
