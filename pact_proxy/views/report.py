@@ -5,9 +5,10 @@ import hashlib
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Template
+from jinja2 import Environment, PackageLoader
 
 _VIEWS = files("pact_proxy.views")
+_TEMPLATES = Environment(loader=PackageLoader("pact_proxy", "views"), autoescape=True)
 _STYLES = ("base.css", "chart.css", "compare.css", "report.css")
 _SCRIPTS = ("dom.js", "chart.js", "compare.js", "report.js")
 
@@ -21,7 +22,7 @@ def render_page(
     name: str, styles: tuple[str, ...], scripts: tuple[str, ...], fields: dict[str, Any]
 ) -> str:
     style, script = _joined(styles), _joined(scripts)
-    template = Template((_VIEWS / name).read_text("utf-8"), autoescape=True)
+    template = _TEMPLATES.get_template(name)
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     page: str = template.render(**fields, style=style, script=script, security_policy=policy)
     return page
