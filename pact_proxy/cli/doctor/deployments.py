@@ -1,7 +1,6 @@
 """The models of a config, each on its own, so that no fallback or twin hides another's fault."""
 
 import os
-import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from pact_proxy.cli.agents.catalogue import catalogue
 from pact_proxy.cli.config import FROM_ENVIRONMENT, Config, checked
 from pact_proxy.cli.doctor.findings import Finding
+from pact_proxy.cli.doctor.secrets import bare_url
 from pact_proxy.core.providers.clearing import is_offered
 from pact_proxy.core.providers.profile import ModelProfile, profile_of
 from pact_proxy.dialects.context_edits import manages_context
@@ -95,7 +95,7 @@ class Deployment(NamedTuple):
 
     @property
     def title(self) -> str:
-        server = re.sub(r"(?<=//).*@|[?].*", "", self.server)
+        server = bare_url(self.server)
         names, model = ", ".join(self.known_as), self.model + f" at {server}" * bool(server)
         return model if names in (self.model, self.bare_model) else f"{names} ({model})"
 

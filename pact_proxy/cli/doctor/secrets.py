@@ -37,6 +37,11 @@ class Secrets:
         return line if len(line) <= MAX_QUOTE else f"{line[:MAX_QUOTE]}…"
 
 
+def bare_url(url: str) -> str:
+    """Without its user, password and query."""
+    return re.sub(r"(?<=//).*@|[?].*", "", url)
+
+
 def _secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for name, inner in value.items():

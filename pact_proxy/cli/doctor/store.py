@@ -1,6 +1,5 @@
 """Checks the user's own store, with one field that is written, read back and removed."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -11,7 +10,7 @@ from uuid import uuid4
 from redis import exceptions
 
 from pact_proxy.cli.doctor.findings import Finding
-from pact_proxy.cli.doctor.secrets import Secrets
+from pact_proxy.cli.doctor.secrets import Secrets, bare_url
 from pact_proxy.settings import Settings
 from pact_proxy.store.base import Backend, Put, Remove, StoreDown, StoreRefused
 from pact_proxy.store.codec import decode_all
@@ -74,7 +73,7 @@ def _sqlite_fault(path: Path, error: Exception) -> _Unusable:
 
 
 def _redis(url: str, password: str | None, secrets: Secrets) -> Iterator[Finding]:
-    redis = f"Redis at {secrets.quoted(re.sub(r'(?<=//).*@|[?].*', '', url))}"
+    redis = f"Redis at {secrets.quoted(bare_url(url))}"
     try:
         switches = _probe(RedisBackend(url, password))
     except ValueError:
