@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from hylat_bridge.actions import Arm, keywords, predict
 from hylat_bridge.data.examples import ActionItem
-from hylat_bridge.evaluation.intervals import Values, ratio_by_cluster
+from hylat_bridge.evaluation.intervals import Values, mean_by_cluster, share_by_cluster
 from hylat_bridge.model import LatentModel
 
 ARMS = ("true", "shuffled", "dropped", "keywords", "full_text")
@@ -56,18 +56,13 @@ def turn_losses(
 
 def gains(loss: dict[str, Values], tasks: Values) -> dict[str, Any]:
     """Paired differences. `gap` is from the better of shuffled and dropped to the full text."""
-    each = np.ones_like(tasks)
     floor = min(loss["shuffled"], loss["dropped"], key=lambda column: column.mean())
     gap = floor - loss["full_text"]
-    width = ratio_by_cluster(gap, each, tasks)
-    share = ratio_by_cluster(floor - loss["true"], gap, tasks)
-    if not width["interval"] or width["interval"][0] <= 0:
-        share["interval"] = None  # a share of what may be nothing has no bounds
     controls = ("shuffled", "dropped", "keywords")
     return {
-        **{f"over_{c}": ratio_by_cluster(loss[c] - loss["true"], each, tasks) for c in controls},
-        "gap": width,
-        "share_of_gap": share,
+        **{f"over_{c}": mean_by_cluster(loss[c] - loss["true"], tasks) for c in controls},
+        "gap": mean_by_cluster(gap, tasks),
+        "share_of_gap": share_by_cluster(floor - loss["true"], gap, tasks),
     }
 
 

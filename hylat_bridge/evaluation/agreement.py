@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from hylat_bridge.evaluation.intervals import ratio_by_cluster
+from hylat_bridge.evaluation.intervals import mean_by_cluster
 from hylat_bridge.specialist.lessons import BLOCKS
 
 RESAMPLES = 1000
@@ -18,7 +18,7 @@ def accuracy_lead(ours: Sequence[bool], theirs: Sequence[bool]) -> list[float]:
     """Paired, and by blocks of neighbours, because those may come from one game."""
     leads = np.subtract(ours, theirs, dtype=float)
     blocks = np.arange(len(leads), dtype=float) * BLOCKS // len(leads)
-    return ratio_by_cluster(leads, np.ones_like(leads), blocks)["interval"] or [-1.0, 1.0]
+    return mean_by_cluster(leads, blocks)["interval"] or [-1.0, 1.0]
 
 
 def spearman(expected: Numbers, given: Numbers) -> float | None:

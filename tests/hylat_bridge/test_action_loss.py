@@ -15,7 +15,7 @@ from hylat_bridge.data.examples import ACTIONS, ActionItem
 from hylat_bridge.data.files import read_rows
 from hylat_bridge.errors import InputError
 from hylat_bridge.evaluation.action_loss import gains
-from hylat_bridge.evaluation.intervals import ratio_by_cluster
+from hylat_bridge.evaluation.intervals import mean_by_cluster, share_by_cluster
 from hylat_bridge.evaluation.report import measure
 from hylat_bridge.model import LatentModel
 from hylat_bridge.payload import pack
@@ -137,12 +137,12 @@ def test_latents_of_varying_length_are_not_translated(adapter, pooled, tmp_path)
 def test_turns_of_one_task_do_not_narrow_the_interval():
     values, tasks = np.array([1.0, 2.0, 3.0, 6.0]), np.arange(4.0)
 
-    once = ratio_by_cluster(values, np.ones(4), tasks)
-    copied = ratio_by_cluster(values.repeat(50), np.ones(200), tasks.repeat(50))
+    once = mean_by_cluster(values, tasks)
+    copied = mean_by_cluster(values.repeat(50), tasks.repeat(50))
 
     assert once["interval"] == pytest.approx([-0.437, 6.437], abs=1e-3)  # Student's, for 4 values
     assert copied["interval"] == pytest.approx(once["interval"])
-    assert ratio_by_cluster(values, np.ones(4), np.zeros(4)) == {"mean": 3.0, "interval": None}
+    assert mean_by_cluster(values, np.zeros(4)) == {"mean": 3.0, "interval": None}
 
 
 @pytest.mark.parametrize(
@@ -159,3 +159,18 @@ def test_a_share_of_a_gap_within_the_noise_has_no_interval():
     columns = {arm: np.full(3, 3.0) for arm in ARMS} | {"full_text": np.array([2.9, 2.9, 1.0])}
 
     assert gains(columns, np.arange(3.0))["share_of_gap"] == {"mean": 0, "interval": None}
+
+
+def test_a_share_is_above_zero_only_when_its_gain_is():
+    rng, tasks = np.random.default_rng(0), np.arange(17.0).repeat(3)
+    shown, covered = [], []
+    for _ in range(300):
+        gap = rng.exponential(1, 17).repeat(3) ** 2  # a few tasks make most of it
+        gain = 0.35 * gap + rng.normal(0, 1, 17).repeat(3)
+        if interval := share_by_cluster(gain, gap, tasks)["interval"]:
+            shown.append(interval[0] > 0)
+            covered.append(interval[0] <= 0.35 <= interval[1])
+            assert shown[-1] == (mean_by_cluster(gain, tasks)["interval"][0] > 0)
+
+    assert 0.2 < np.mean(shown) < 0.8
+    assert np.mean(covered) > 0.92
