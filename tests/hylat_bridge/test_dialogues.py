@@ -11,7 +11,7 @@ from hylat_bridge.cli import main
 from hylat_bridge.data.dialogues import Record
 from hylat_bridge.data.examples import Move
 from hylat_bridge.data.files import read_rows
-from hylat_bridge.dialogues.methods import SOLVE, SPLIT
+from hylat_bridge.dialogues.methods import CONCLUDE, EXAMPLE, SHOWN, SOLVE, SPLIT
 from hylat_bridge.errors import InputError
 from hylat_bridge.protocol import RECONSIDER
 from hylat_bridge.training import objectives
@@ -73,6 +73,8 @@ def test_a_weak_model_answers_and_a_strong_one_corrects(build, provider, out):
     assert [request.model for request in provider.requests] == ["weak"] * 2 + ["strong"] * 2
     assert provider.last.history == [
         {"role": "system", "content": SOLVE},
+        {"role": "user", "content": EXAMPLE},
+        {"role": "assistant", "content": SHOWN[SOLVE]},
         {"role": "user", "content": "What is 1 + 2 + 3 + 4?"},
         {"role": "assistant", "content": "It comes to 11.\nAnswer: 11"},
         {"role": "user", "content": f"Peer 1:\nIt comes to 11.\nAnswer: 11\n{RECONSIDER}"},
@@ -97,6 +99,8 @@ def test_each_agent_answers_a_sub_question_and_then_the_whole(build, out):
         "So.\r\n\r\n**Answer:** 10\r\n",
         "So.\n**Final Answer**: $10.",
         "So. **Answer: 10**\nI hope that helps.",
+        "So.\nThe answer is: 10",
+        "So.\nAnswer: 10 apples.",
         "<think>Answer: 3?</think>So.\n### Answer:\n10",
     ],
 )
@@ -109,8 +113,26 @@ def test_answers_are_read_as_models_write_them(build, provider, out, reply):
     assert len(provider.requests) == 4
 
 
-def test_a_bad_reply_and_a_429_are_asked_again(build, provider):
-    provider.say(Reply(""), Reply(status=429), Reply("1. Only one?"))
+@pytest.mark.parametrize("short", ["9", "The answer is 9", "**Answer:** 9\nDone."])
+def test_a_model_that_reasons_and_marks_no_answer_is_asked_for_it(build, provider, out, short):
+    provider.say(Reply("Adding them up gives nine."), Reply(short))
+
+    build(*REFINE)
+
+    question = "What is 1 + 2 + 3 + 4?"
+    assert read_rows(out, Record)[0].rounds[0][0] == Move(
+        question, "Adding them up gives nine.", "9"
+    )
+    assert provider.requests[1].history == [
+        {"role": "user", "content": question},
+        {"role": "assistant", "content": "Adding them up gives nine."},
+        {"role": "user", "content": CONCLUDE},
+    ]
+
+
+@pytest.mark.parametrize("split", ["1. Only one?", "1. One?\n2. NONE", "1. Add.\n2. It is 10."])
+def test_a_bad_reply_and_a_429_are_asked_again(build, provider, split):
+    provider.say(Reply(""), Reply(status=429), Reply(split))
 
     assert "1 decomposition: kept" in build(*DECOMPOSE).stdout
     assert len(provider.requests) == 3 + 5
@@ -120,6 +142,7 @@ def test_a_bad_reply_and_a_429_are_asked_again(build, provider):
     ("method", "replies", "reason"),
     [
         (REFINE, [pupil, pupil, pupil, Reply("No.\nAnswer: 11")], "ended wrong"),
+        (REFINE, [pupil, pupil, Reply("No.\nAnswer: 10 or 11")], "ended wrong"),
         (REFINE, [Reply("Ten."), Reply("Answer: 10"), Reply("So.\nAnswer:")], "weak did not keep"),
         (REFINE, [Reply("Too long.", status=400), Reply("OK")], "refused by weak"),
         (DECOMPOSE, [Reply("NONE.")], "cannot be split"),
