@@ -1,5 +1,7 @@
 """The optimisation loop, on one device or several."""
 
+import ctypes
+import platform
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -98,13 +100,15 @@ class Trainer:
                     raise InputError(f"{stage.name} diverged at step {step}: lower learning_rate")
                 optimizer.step()
                 optimizer.zero_grad()
-            due = step == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS
-            if due and self.accelerator.is_main_process:
+            if step < steps and time.monotonic() - saved_at < CHECKPOINT_SECONDS:
+                continue
+            if self.accelerator.is_main_process:
                 weights = {name: p.detach() for name, p in self.trainable.items()}
                 self.checkpoint.save(
                     stage=number, step=step, weights=weights, optimizer=optimizer.state_dict()
                 )
-                saved_at = time.monotonic()
+            _release_heap()
+            saved_at = time.monotonic()
 
     def _batches(self, number: int, stage: Stage) -> Iterator[dict[Kind, list[Any]]]:
         sources = {
@@ -149,3 +153,9 @@ class Trainer:
         shares = total.split([p.numel() for p in parameters])
         for parameter, gradient in zip(parameters, shares, strict=True):
             parameter.grad = gradient.view_as(parameter)
+
+
+def _release_heap() -> None:
+    """glibc keeps the holes that passes of other sizes leave, and they add up to gigabytes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -23,6 +23,7 @@ from hylat_bridge.manifest import Pooling
 from hylat_bridge.specialist.settings import StateSettings
 
 SHIPPED = Path(__file__).with_name("recipes")
+MICRO_TOKENS_FOR_LOGS = 1280
 
 Kind = Literal[
     "keywords",
@@ -96,6 +97,12 @@ class Recipe(Settings):
     weights: Weights = Weights()
     states: StateSettings = StateSettings()
     stages: list[Stage] = Field(min_length=1)
+
+    def for_logs(self) -> Self:
+        """Logged turns come in every length, which fragments the heap, so passes are smaller."""
+        if "micro_tokens" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"micro_tokens": MICRO_TOKENS_FOR_LOGS})
 
     def restricted_to(self, kinds: Set[Kind]) -> Self:
         """The stages that this run has examples for. A stage goes when its first kind does."""

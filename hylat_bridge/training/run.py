@@ -53,6 +53,8 @@ def train(run: Run, out: Path) -> None:
         raise InputError(f"{out} already holds a finished adapter: choose another --out")
     if run.sender and not run.start:
         raise InputError("--sender needs --from, the adapter that is to read its latents")
+    if run.logs:
+        run = replace(run, recipe=run.recipe.for_logs())
     data = _course(run) or _corpus(run)
     half = fastest_dtype(best_device()) == torch.bfloat16
     accelerator = Accelerator(mixed_precision="bf16" if half else "no")

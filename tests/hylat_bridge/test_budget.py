@@ -8,7 +8,9 @@ from hylat_bridge.data.notes import notes_corpus
 from hylat_bridge.training import objectives
 from hylat_bridge.training.batches import micro_batches
 from hylat_bridge.training.keywords import Keywords
+from hylat_bridge.training.loop import Trainer
 from hylat_bridge.training.run import Run, train
+from tests.hylat_bridge import picks
 from tests.hylat_bridge.tiny import tiny_recipe
 
 CORPUS = notes_corpus(0, 8)
@@ -69,3 +71,17 @@ def test_training_holds_each_pass_to_the_recipes_tokens(adapter, tmp_path, monke
 
     assert 1 < len(passes) < sum(map(len, passes)) == 8
     assert all(len(sizes) * max(sizes) <= 700 for sizes in passes)
+
+
+@pytest.mark.parametrize(("settings", "tokens"), [({}, 1280), ({"micro_tokens": 2048}, 2048)])
+def test_logs_get_smaller_passes_unless_the_recipe_sets_them(
+    adapter, tmp_path, monkeypatch, settings, tokens
+):
+    budgets = []
+    monkeypatch.setattr(
+        Trainer, "run", lambda t: budgets.extend([t.recipe.micro_tokens, t.model.token_budget])
+    )
+
+    picks.trained(adapter.parent / "backbone", tmp_path, ({"encode": 2}, 1, 1e-3), **settings)
+
+    assert budgets == [tokens, tokens]
