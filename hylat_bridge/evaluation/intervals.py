@@ -40,9 +40,7 @@ def _noise(columns: list[Values], clusters: Values) -> Values | None:
     if not (freedom := len(rests) - 1):
         return None
     means = [[column[rest].mean() for rest in rests] for column in columns]
-    return (
-        np.atleast_2d(np.cov(means, bias=True)) * freedom * float(student.ppf(0.975, freedom)) ** 2
-    )
+    return np.atleast_2d(np.cov(means, bias=True) * freedom * student.ppf(0.975, freedom) ** 2)
 
 
 def wilson(share: float, count: int) -> list[float]:
