@@ -63,6 +63,7 @@ class Meaning(NamedTuple):
     may_relay: bool = False  # nothing is known of the tool, so its result may be someone's words
     is_quiet: bool = False  # it prints nothing, or only its own words, as `cd` and `echo` do
     commands: tuple[str, ...] = ()  # the shell's command lines, as typed
+    ticks: str = ""  # the item of a to-do list whose state it sets, and does nothing else to
 
 
 @dataclass(frozen=True, slots=True)

@@ -57,6 +57,13 @@ def text_after(*steps, **options):
     return "\n".join(str(message["content"]) for message in sent)
 
 
+def logs_in(messages):
+    """The rows of each."""
+    text = "\n".join(str(message["content"]) for message in messages)
+    found = re.findall(r"<earlier_turns>\n(.*?)\n</earlier_turns>", text, re.DOTALL)
+    return [log.split("\n") for log in found]
+
+
 def test_the_log_stands_in_a_result_and_tells_what_each_call_did(small):
     edit = {"file_path": "/work/src/rates.py", "old_string": "a", "new_string": "b"}
     messages = run(
@@ -225,6 +232,58 @@ def test_a_skill_becomes_its_path_once_the_person_has_moved_on(small):
     assert text in text_after(skill)
     later = text_after(skill, done("Now the tests."))
     assert (source("step") in later, "the skill at /skills/release" in later) == (False, True)
+
+
+def test_a_skill_that_outlasted_one_hand_over_leaves_at_the_next(small):
+    text = f"Base directory for this skill: /skills/release\n{source('step', 80)}"
+    skill = [*step({"skill": "release"}, "Launching skill: release", tool="Skill"), user(text)]
+    first = [skill, step("cat skills/release/more.md", source("more")), *reads(4), done()]
+    earlier, _ = plan(run(*first))
+    later, _ = plan(run(*first, *reads(4, "next"), done()), pauses=(7, 12))
+    for line in ("the step total for row 9 ", "the more total for row 9 "):
+        assert (line in str(earlier), line in str(later)) == (True, False)
+    assert logs_in(later)[:1] == logs_in(earlier)
+
+
+def test_a_short_skill_stays(small):
+    text = "Base directory for this skill: /skills/tone\nWrite short sentences."
+    skill = [*step({"skill": "tone"}, "Launching skill: tone", tool="Skill"), user(text)]
+    assert text in text_after(skill, done("Now the tests."))
+
+
+def test_a_large_call_does_not_stay_only_to_hold_a_log(small):
+    page = step({"file_path": "a.html", "content": source("page", 80)}, "Written.", tool="Write")
+    sent, _ = plan(run(*reads(2), done("Draw it."), page, done("Good."), *reads(3), done()))
+    assert "the page total" not in str(sent)
+    assert logs_in(sent)[0][1:] == [
+        "- ran",
+        "  cat part1.py",
+        "(Here came 1 turn of yours that is still shown.)",
+        "- write a.html",
+        "  > Written.",
+    ]
+
+
+def test_only_the_last_state_of_a_to_do_item_is_logged(small):
+    def tick(item, status, answer="Updated."):
+        return step({"taskId": item, "status": status}, answer, tool="TaskUpdate")
+
+    refusal = "<tool_use_error>No such task</tool_use_error>"
+    steps = tick(1, "in_progress"), step("ls", "a.py", "One file."), tick(1, "completed")
+    sent, _ = plan(run(*reads(1), *steps, tick(2, "completed", refusal), *reads(3), done()))
+    assert [row for row in logs_in(sent)[0] if "Task" in row or ">" in row[:3]] == [
+        "- TaskUpdate 1 | completed",
+        "- TaskUpdate 2 | completed: mentions a failure",
+        f"  > {refusal}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("footer", "times"), [("Executed on tab 7", 2), ("Error: the tab is frozen", 5)]
+)
+def test_what_a_tool_says_every_time_is_quoted_twice_unless_it_is_an_error(small, footer, times):
+    text = text_after(*(step(f"./click {n}", f"clicked {n}\n{footer}") for n in range(5)))
+    assert (text.count("> clicked"), text.count(footer)) == (5, times)
 
 
 def test_counters_and_repeated_notes_of_the_harness_hold_no_turn_back(small):

@@ -23,6 +23,7 @@ from tests.support.provider.exchange import Received
 MODELS = ("claude-opus-5-5", "gpt-6.2-sol")  # with bound thinking, and without
 WORDS = ("", "Next step.", "The bug is in the loop. So I go on.")
 LOG = re.compile(r"\n\n<earlier_turns>\n(.*)\n</earlier_turns>", re.DOTALL)
+GAP = re.compile(r"\(Here came (\d+) turns? of yours")
 TERMS = handover.Terms(900, 200, 100, 600, 2500, 4000, 0.5)
 
 
@@ -144,13 +145,23 @@ def test_a_log_is_in_nobodys_voice_but_a_tools(day):
             assert all(who.startswith("call_") for who, text in turn.given if LOG.search(text))
 
 
+def parts_of_logs(turns):
+    """Each part of a log, with the place of the turn after which it says that its calls came."""
+    for host, turn in enumerate(turns):
+        log = "".join(found[1] for _, text in turn.given if (found := LOG.search(text)))
+        before, _, after = log.rpartition("(At this point you made the call")
+        for pieces, at, way in (GAP.split(before)[::-1], host - 1, -1), (GAP.split(after), host, 1):
+            for shown, part in zip([0, *pieces[1::2]], pieces[::2], strict=True):
+                at += way * int(shown)
+                if part:
+                    yield at, part
+
+
 def test_a_log_is_true_of_the_turns_around_it_and_none_goes_untold(day):
     turns = day.hand_overs[-1].after
     numbers, told = [turn.number for turn in turns], 0
-    for before, turn, after in zip(numbers, turns[1:], numbers[2:], strict=False):
-        gone = [number for number in range(before + 1, after) if number != turn.number]
-        acts = [act for number in gone for act in day.steps[number - 1].acts]
-        log = "".join(found[1] for _, text in turn.given if (found := LOG.search(text)))
+    for at, log in parts_of_logs(turns):
+        acts = [act for step in day.steps[numbers[at] : numbers[at + 1] - 1] for act in step.acts]
         for head, rest in re.findall(r"^- (.*)((?:\n  .*)*)", log, re.MULTILINE):
             meant = [a for a in acts if a.tool in head or a.command.split("\n")[0] in rest]
             for quote in re.findall(r"^  (?:earlier )?> (.*)", rest, re.MULTILINE):

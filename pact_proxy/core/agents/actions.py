@@ -6,7 +6,7 @@ import orjson
 
 from pact_proxy.core.agents import javascript, shell
 from pact_proxy.core.agents.arguments import Arguments, files_in, normal, short_strings, text_in
-from pact_proxy.core.agents.generic import may_relay, tool_like
+from pact_proxy.core.agents.generic import item_ticked, may_relay, tool_like
 from pact_proxy.core.agents.grammars import Grammar
 from pact_proxy.core.agents.paths import kind_of
 from pact_proxy.core.agents.profile import Catalogue, Tool
@@ -94,7 +94,7 @@ def _meaning(
     key = next((key for key in ("command", "cmd") if key in arguments), "")
     if (view := shell.only_shown(_of_shell(name, arguments.get(key), key))).shows:
         return view._replace(words=does.words + tuple(file.path for file in view.shows))
-    return does._replace(may_relay=may_relay(name, arguments))
+    return does._replace(may_relay=may_relay(name, arguments), ticks=item_ticked(name, arguments))
 
 
 def _as_typed(command: object, key: str) -> tuple[str, ...]:

@@ -82,6 +82,14 @@ def may_relay(name: str, arguments: Arguments) -> bool:
     return not (_PAGES.intersection(_words_of(name)) or files_in(arguments) or "query" in arguments)
 
 
+def item_ticked(name: str, arguments: Arguments) -> str:
+    words = set(_words_of(name))
+    if "update" in words and words & {"task", "todo"} and len(arguments) == 2:
+        others = [f"{name} {value}" for key, value in arguments.items() if key != "status"]
+        return others[0] if len(others) == 1 else ""
+    return ""
+
+
 def _words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(re.split(r"__|[./:]", name)[-1])]
 

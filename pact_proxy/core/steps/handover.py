@@ -78,8 +78,8 @@ def terms_of(policy: Policy) -> Terms:
 
 class Plan(NamedTuple):
     edit: HandOver
-    end: int  # the first turn that a later hand-over may still change
-    listed: set[str]
+    end: int  # the first turn that a later hand-over may still take
+    logs: log.Logs
 
 
 class HandingOver(Step):
@@ -91,8 +91,8 @@ class HandingOver(Step):
         self._terms, self._rules = terms_of(policy), setting.profile.rules
         self._can_recall = RECALL_TOOL in setting.tools
         self._nearly_full = NEARLY_FULL * (room_in(setting.profile, setting.max_tokens) or inf)
-        self._start = 1  # the turns before it are handed over, and never change again
-        self._listed: set[str] = set()  # paths that the logs give in full
+        self._start = 1  # the turns before it are handed over, and their logs never change
+        self._logs = log.Logs()
         self._tried = 0, 0  # the draft's size at the last try, and what that would have removed
         self._last_said: dict[str, int] = {}  # the newest turn with each of the harness's notes
         self._asked: list[int] = []  # the turns in which a person set a task
@@ -121,7 +121,7 @@ class HandingOver(Step):
         self._tried = total, saving
         if saving >= floor and (is_free or self._pays(saving)):
             yield plan.edit
-            self._start, self._listed, self._tried = plan.end, plan.listed, (self.draft.total, 0)
+            self._start, self._logs, self._tried = plan.end, plan.logs, (self.draft.total, 0)
             self._items, self._stubs = {}, {}
 
     def _take_in(self, newest: SentTurn) -> None:
@@ -156,28 +156,34 @@ class HandingOver(Step):
     def _plan(self, why: Cause) -> Plan:
         turns, tail = self.draft.turns, self._tail_start()
         end = self._calls_start(tail, why)
-        listed, logs, gone = set(self._listed), {}, set[SentTurn]()
-        for host, around in self._stretches(turns[self._start : end]):
-            before = [item for t in around if t.index < host.index for item in self._items_for(t)]
-            after = [item for t in around if t.index > host.index for item in self._items_for(t)]
-            logs[host] = log.handed_over(before, after, listed)
+        told, logs, gone = log.Logs(self._logs), {}, set[SentTurn]()
+        for host, around in self._by_host(turns[self._start : end]).items():
+            before = [*(turn for turn in around if turn.index < host.index), host]
+            after = [host, *(turn for turn in around if turn.index > host.index)]
+            logs[host] = told.add(self._told(before, host), self._told(after, host))
             gone.update(around)
         staying = [t for t in turns[self._start :] if t not in gone and not t.collapsed]
+        stubs = {o: s for t in staying if t.index < tail for o, s in self._stubs_in(t).items()}
+        # A skill that was in use at an earlier hand-over may be finished by now.
+        older = [turn for turn in turns[1:tail] if not turn.collapsed and turn not in gone]
+        for turn in older:
+            if any(output.result.instructs and not output.folded for output in turn.outputs):
+                stubs |= {o: s for o, s in self._stubs_in(turn).items() if o.result.instructs}
         edit = HandOver(
             why,
             [turn for turn in turns[self._start : end] if turn in gone and not turn.collapsed],
             logs,
-            {o: s for t in staying if t.index < tail for o, s in self._stubs_in(t).items()},
+            stubs,
             [
                 (turn, at, log.finished_skill(path))
-                for turn in staying
+                for turn in older
                 for at, path in turn.facts.skills
-                if turn.index < tail and at not in turn.replaced and self._is_past(turn.index)
+                if at not in turn.replaced and self._is_past(turn.index)
                 if len(turn.facts.turn.entries[at].text) > SHORT_SKILL
             ],
             [turn for turn in staying if self._loses_thinking(turn, tail)],
         )
-        return Plan(edit, end, listed)
+        return Plan(edit, end, told)
 
     def _tail_start(self) -> int:
         turns, policy = self.draft.turns, self.policy
@@ -202,19 +208,36 @@ class HandingOver(Step):
             at += 1
         return at
 
-    def _stretches(self, turns: Sequence[SentTurn]) -> Iterator[tuple[SentTurn, list[SentTurn]]]:
-        """Each run of turns that leave, after the turn that will hold their log. That is the one
-        before them if it can be, and otherwise one of their own, which then stays."""
-        previous = None
+    def _by_host(self, turns: Sequence[SentTurn]) -> dict[SentTurn, list[SentTurn]]:
+        """The turns that leave, by the turn that will hold their log. That is the one before them
+        if it can be, or else a small one of their own, which then stays, or else the nearest."""
+        found: dict[SentTurn, list[SentTurn]] = {}
+        previous, homeless = None, list[SentTurn]()
         for may_leave, group in groupby(turns, self._may_leave):
             run = list(group)
             if not may_leave:
                 previous = run[-1]
-            elif previous and _can_hold_log(previous):
-                yield previous, run
-            elif len(run) > 1 and (hosts := list(filter(_can_hold_log, run))):
-                host = min(hosts, key=lambda turn: max(turn.calls_size, SMALL_CALL))
-                yield host, [turn for turn in run if turn is not host]
+                continue
+            homeless += run
+            small = (t for t in run if _can_hold_log(t) and t.calls_size <= SMALL_CALL)
+            host = previous if previous and _can_hold_log(previous) else next(small, None)
+            if host := host or next(reversed(found), None):
+                found.setdefault(host, []).extend(turn for turn in homeless if turn is not host)
+                homeless = []
+        if hosts := list(filter(_can_hold_log, homeless)):
+            host = min(hosts, key=lambda turn: max(turn.calls_size, SMALL_CALL))
+            found[host] = [turn for turn in homeless if turn is not host]
+        return {host: around for host, around in found.items() if around}
+
+    def _told(self, turns: Sequence[SentTurn], host: SentTurn) -> list[log.Item]:
+        """What a log says of these turns, which begin or end with its host."""
+        items: list[log.Item] = []
+        for at, turn in enumerate(turns):
+            if at and (shown := turn.index - turns[at - 1].index - 1):
+                items.append(log.gap(shown))
+            if turn is not host:
+                items += self._items_for(turn)
+        return items
 
     def _may_leave(self, turn: SentTurn) -> bool:
         facts, turns = turn.facts, self.draft.turns
