@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.savings.holdout import COMPACTED, Comparison, arm_of, compare
 from pact_proxy.store.conversations import Conversation, counts
 from pact_proxy.store.schema import SIDE_CALL, About, Stint

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from cachetools import TTLCache
 from fastapi import HTTPException, Request
 
 from pact_hooks import internals
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.gateway.bodies import replaying
 from pact_proxy.gateway.request import Caller
-from pact_proxy.gateway.runtime import Runtime
-from pact_proxy.store.base import StoreDown
 from pact_proxy.store.control import MASTER
+from pact_proxy.store.schema import Key
 
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "x-litellm-api-key"}
 _identified: TTLCache[str, Caller] = TTLCache(10_000, 60)
@@ -25,12 +23,9 @@ _identified: TTLCache[str, Caller] = TTLCache(10_000, 60)
 def caller_of(auth: internals.UserAPIKeyAuth) -> Caller:
     # Callers with a JWT, or under someone's own authentication, may have no key.
     identity = auth.api_key or auth.token or auth.key_alias or auth.user_id or ""
-    hashed = fingerprint(identity)
+    name = MASTER if internals.is_master(identity) else auth.key_alias
     sources = [auth.metadata or {}, auth.team_metadata or {}]
-    return Caller(
-        tenant=f"team-{fingerprint(auth.team_id)}" if auth.team_id else f"key-{hashed}",
-        key=MASTER if internals.is_master(identity) else auth.key_alias or f"key-{hashed[:10]}",
-        owner=f"key-{hashed}",
+    return Caller.known_by(identity, name, auth.team_id)._replace(
         shares_transcripts=sources[1].get("pact_share_transcripts") in (True, "true"),
         is_admin=internals.is_admin(auth),
         policies=tuple(name for source in sources for name in _names(source, "pact_policy")),
@@ -40,24 +35,19 @@ def caller_of(auth: internals.UserAPIKeyAuth) -> Caller:
     )
 
 
-async def issued(runtime: Runtime, secret: str) -> internals.UserAPIKeyAuth | None:
-    """Where `serve` issues the keys. None unless this is one of them, or the master key."""
+def master_by(secret: str) -> internals.UserAPIKeyAuth | None:
     master = internals.master_key()
-    if master and secrets.compare_digest(secret.encode(), master.encode()):
-        return internals.auth_as_master()
-    if not secret or not runtime.storage:
-        return None
-    control = runtime.storage.control
-    if not control.key_for(secret):
-        with suppress(StoreDown):  # another replica may have issued it since the last poll
-            await runtime.off_loop(control.refresh)
-    if not (key := control.key_for(secret)):
-        return None
+    is_master = master and secrets.compare_digest(secret.encode(), master.encode())
+    return internals.auth_as_master() if is_master else None
+
+
+def auth_of(key: Key, caller: Caller) -> internals.UserAPIKeyAuth:
+    """An issued key as LiteLLM carries it to the hook, where `caller_of` gives `caller` back."""
     return internals.auth_as_user(
         api_key=key.secret_hash,
         key_alias=key.name,
         team_id=key.team,
-        team_metadata={"pact_share_transcripts": key.team in control.now.sharing},
+        team_metadata={"pact_share_transcripts": caller.shares_transcripts},
         metadata={"pact_policy": key.policy, "pact_allowed_policies": list(key.allowed_policies)},
     )
 

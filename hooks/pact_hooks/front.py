@@ -63,8 +63,11 @@ class Front:
     async def identify(self, request: Request, key: str) -> Caller | None:
         if not self.runtime.issues_keys:
             return await callers.identify(request)
-        auth = await callers.issued(self.runtime, key)
-        return callers.caller_of(auth) if auth else None
+        issued = self.runtime.issued_key(key)
+        if not issued and (master := callers.master_by(key)):
+            return callers.caller_of(master)
+        issued = issued or await self.runtime.new_key(key)
+        return self.runtime.caller_with(issued) if issued else None
 
     def upstream_for(
         self, dialect: Dialect, model: str, body: Json, headers: Mapping[str, str]

@@ -65,7 +65,7 @@ class PactHook(internals.CustomLogger):
                 keep_request(data, request)
                 data.update((k, v) for k, v in request.sent.items() if v is not request.body.get(k))
                 billing.expect(request, data)
-                if replies.is_enforced(request):
+                if request.is_enforced:
                     await retries.begin(self._runtime, request, data, user_api_key_dict)
         if skips.policy == faults.NO_POLICY:  # or the gateway has counted it
             metrics.REQUESTS.labels(skips.policy, dialect.name).inc()
@@ -169,7 +169,7 @@ class PactHook(internals.CustomLogger):
 
     def _awaiting_reply(self, data: Data) -> Written | None:
         request = request_in(data)
-        return request if request and replies.is_awaited(self._runtime, request) else None
+        return request if request and request.is_awaited else None
 
     async def _listen(self, request: Written, listener: Listener, chunk: Any) -> None:
         """The last event waits until the record is published. All others pass at once."""

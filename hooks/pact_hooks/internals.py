@@ -315,6 +315,7 @@ def own_fields() -> frozenset[str]:
     return frozenset(litellm.types.utils.all_litellm_params)
 
 
+@cache
 def chat_options() -> Mapping[str, object]:
     return litellm.constants.DEFAULT_CHAT_COMPLETION_PARAM_VALUES
 

@@ -32,10 +32,13 @@ runtime.issues_keys = True
 
 
 async def authenticate(request: Request, api_key: str | None) -> internals.UserAPIKeyAuth:
-    if not (auth := await callers.issued(runtime, api_key or "")):
+    secret = api_key or ""
+    if master := callers.master_by(secret):
+        return master
+    if not (key := runtime.issued_key(secret) or await runtime.new_key(secret)):
         raise internals.auth_error("The key is missing, wrong or revoked.", 401)
     route = internals.route_of(request)
     is_allowed = (request.method, route) in _ALLOWED or _GEMINI.fullmatch(route)
-    if not (is_allowed or route.startswith("/pact/") or internals.is_admin(auth)):
+    if not (is_allowed or route.startswith("/pact/")):
         raise internals.auth_error("This route needs the master key.", 403)
-    return auth
+    return callers.auth_of(key, runtime.caller_with(key))

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from cachetools import TTLCache
 
 from pact_proxy.core.agents.profile import AgentProfile
+from pact_proxy.core.draft import Setting
 from pact_proxy.core.loop import Compaction, Loop, Sizes
 from pact_proxy.core.policy import Policy
 from pact_proxy.core.rereads import Rereads
-from pact_proxy.core.steps.base import Setting
 from pact_proxy.core.turns import UNCHANGED, Request, Turn
 from pact_proxy.models import tokens
 from pact_proxy.models.profile import ModelProfile

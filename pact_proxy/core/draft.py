@@ -1,11 +1,13 @@
-"""The request as it will be sent. It applies the steps' edits."""
+"""The request as it will be sent. A step gets a view of it, and it applies the step's edits."""
 
 import weakref
+from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from pact_proxy.core.agents.profile import AgentProfile
 from pact_proxy.core.edits import (
     Cause,
     Collapse,
@@ -24,10 +26,22 @@ from pact_proxy.core.facts import Facts, Result
 from pact_proxy.core.names import Topics
 from pact_proxy.core.pointers import Upkeep
 from pact_proxy.core.policy import Policy
+from pact_proxy.core.rereads import RECALL_TOOL, offers_recall
 from pact_proxy.core.sent import LOG, Output, SentTurn, count_reasoning
 from pact_proxy.core.turns import Form
 from pact_proxy.models import tokens
-from pact_proxy.models.families import Rate
+from pact_proxy.models.profile import ModelProfile
+
+
+class Setting(NamedTuple):
+    """All that compaction depends on besides the turns."""
+
+    policy: Policy
+    profile: ModelProfile
+    tools: str = ""
+    max_tokens: int = 0
+    in_channel: bool = False
+    agents: tuple[AgentProfile, ...] = ()  # the user's own
 
 
 class HandedOver(NamedTuple):
@@ -55,6 +69,9 @@ class View(Protocol):
     @property
     def topics(self) -> Topics: ...
 
+    @property
+    def can_recall(self) -> bool: ...
+
     def was_an_end(self, turn: int) -> bool: ...
 
     def note_host(self, turn: SentTurn) -> SentTurn | None: ...
@@ -62,18 +79,32 @@ class View(Protocol):
     def leaning_on(self, output: Output) -> Sequence[Output]: ...
 
 
+class Step(ABC):
+    """One for each conversation. It may remember earlier turns, and never sees a later one."""
+
+    needs_channel = False
+
+    def __init__(self, setting: Setting, draft: View) -> None:
+        self.setting, self.policy, self.draft = setting, setting.policy, draft
+
+    @abstractmethod
+    def edits(self, newest: SentTurn) -> Iterator[Edit]:
+        """Called as each turn arrives. An edit is applied before the next is asked for."""
+
+
 class Draft:
-    def __init__(self, policy: Policy, image_rate: Rate, fixed_tokens: int) -> None:
+    def __init__(self, setting: Setting) -> None:
         self.turns: list[SentTurn] = []
         self.forms: list[Form] = []
         self.sizes: list[int] = []
-        self.total = fixed_tokens
+        self.total = tokens.count(setting.tools)
+        self.can_recall = RECALL_TOOL in setting.tools
         self.topics = Topics()
         self.skipped: dict[str, None] = {}
         self.hand_overs: tuple[HandedOver, ...] = ()
         self.broke_cache = False  # the newest turn's edits changed text that was already sent
         self.same_turns = 0  # at its start, that those edits left as they were
-        self._policy, self._image_rate = policy, image_rate
+        self._policy, self._image_rate = setting.policy, setting.profile.image_rate
         # With no cycle, an idle conversation is freed at once.
         self._pointers = Upkeep(self.turns, partial(Draft._set_text, weakref.proxy(self)))
         self._ends: list[int] = []  # turns at which a request ended that is still our prefix
@@ -86,6 +117,7 @@ class Draft:
         self.forms.append(turn.form())
         self.sizes.append(0)
         self.broke_cache, self.same_turns = False, turn.index
+        self.can_recall |= any(map(offers_recall, facts.turn.entries))
         self.topics.add(facts)
         self._pointers.add(turn)
         self._refresh(turn)

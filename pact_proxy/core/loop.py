@@ -6,14 +6,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from pact_proxy.core.agents.recogniser import Recogniser
-from pact_proxy.core.draft import Draft, HandedOver
+from pact_proxy.core.draft import Draft, HandedOver, Setting, Step
 from pact_proxy.core.facts import Style
 from pact_proxy.core.policy import overridden
 from pact_proxy.core.rereads import RereadCounter, Rereads
 from pact_proxy.core.sent import SentTurn
 from pact_proxy.core.steps import STEPS
 from pact_proxy.core.steps.ask import INSTRUCTION
-from pact_proxy.core.steps.base import Setting, Step
 from pact_proxy.core.turns import Form, Turn
 from pact_proxy.models import tokens
 from pact_proxy.models.profile import room_in
@@ -76,8 +75,12 @@ class Loop:
         self.turns: list[Turn] = []
         self._setting = setting
         self._recogniser = Recogniser(opening, bool(setting.tools), setting.agents)
-        self._draft = Draft(setting.policy, setting.profile.image_rate, tokens.count(setting.tools))
-        self._steps = [step(setting, self._draft) for step in steps]
+        self._draft = Draft(setting)
+        self._steps = [
+            step(setting, self._draft)
+            for step in steps
+            if setting.in_channel or not step.needs_channel
+        ]
         self._before = self._draft.total
         self._sizes = self._previous_sizes = Sizes()
         self._instruction = ""

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from starlette.types import Receive, Send
 
 from pact_proxy.dialects.base import Unreadable
-from pact_proxy.gateway import book, keep_warm, replies
+from pact_proxy.gateway import book, keep_warm
 from pact_proxy.gateway.admit import admit
 from pact_proxy.gateway.plan import plan, untouched
 from pact_proxy.gateway.read import read, unread
@@ -33,7 +33,7 @@ async def forward(
     """For a request in its provider's own dialect. Raises `Refused`."""
     written = await prepare(runtime, incoming, upstream)
     runtime.capacity.settle()
-    call = StrictCall if replies.is_enforced(written) else Call
+    call = StrictCall if written.is_enforced else Call
     answers = await call(runtime, written, upstream, Client(receive, respond)).send()
     with logs.failing_open("ledger"):
         for answer in answers:

@@ -5,9 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 
-from pact_proxy.core.fingerprints import fingerprint, reply_fingerprint, turn_names
 from pact_proxy.core.policy import Policy, cache_lifetime
-from pact_proxy.core.turns import UNCHANGED, Request
+from pact_proxy.core.turns import UNCHANGED, Request, fingerprint, reply_fingerprint, turn_names
 from pact_proxy.dialects.cache_markers import lasts_an_hour, markers_in, retention_in
 from pact_proxy.gateway.request import Planned, Read
 from pact_proxy.gateway.runtime import Runtime
@@ -37,7 +36,7 @@ def plan(runtime: Runtime, request: Read, between_turns: Callable[[], None]) -> 
     member, heard, unheard = _hear(runtime, request, place, policy)
     markers = markers_in(request.body) if profile.rules.marker_cache else []
     family, storage, compaction = _family_of(request), runtime.storage, None
-    marks = storage.marks(place.conversation, family) if storage else None
+    marks = Marks(storage.store, place.conversation, family, storage.ttl) if storage else None
     if policy.mode != "off":
         asked = _with_peers(request.reading.request, heard)
         if marks and family and policy.hand_over and policy.fold != "never":
@@ -183,7 +182,7 @@ def _was_changed(runtime: Runtime, place: Place, family: str) -> bool:
         return False
     requests = (sent for id in ids for sent in storage.conversations.requests(id).values())
     try:
-        found = storage.marks(place.conversation, family).was_changed() or any(
+        found = Marks(storage.store, place.conversation, family, storage.ttl).was_changed() or any(
             sent.tokens_before != sent.tokens_after for sent in requests
         )
     except StoreDown:

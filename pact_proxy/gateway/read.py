@@ -2,8 +2,14 @@
 
 from collections.abc import Mapping
 
-from pact_proxy.core.fingerprints import fingerprint, turn_fingerprint, words_fingerprint
-from pact_proxy.core.turns import Reply, Request, Turn
+from pact_proxy.core.turns import (
+    Reply,
+    Request,
+    Turn,
+    fingerprint,
+    turn_fingerprint,
+    words_fingerprint,
+)
 from pact_proxy.dialects.base import Reading
 from pact_proxy.gateway.request import Admitted, Read
 from pact_proxy.gateway.runtime import Runtime

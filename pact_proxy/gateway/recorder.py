@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import NamedTuple
 
-from pact_proxy.core.fingerprints import fingerprint
-from pact_proxy.core.turns import Reply
+from pact_proxy.core.turns import Reply, fingerprint
 from pact_proxy.gateway.request import Receipt
 from pact_proxy.store import ledger, runs
 from pact_proxy.store.base import Change, Put, Remove

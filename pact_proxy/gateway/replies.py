@@ -15,24 +15,12 @@ from pact_proxy.store.base import StoreDown
 from pact_proxy.telemetry import metrics
 
 
-def is_awaited(runtime: Runtime, request: Written) -> bool:
-    """Whether the reply matters before it is booked."""
-    tells_runs_apart = runtime.recorder and request.place and request.place.twin_at
-    is_wanted = _is_asked(request) or request.latents.writer or tells_runs_apart
-    return bool(is_wanted) and not request.is_summary
-
-
-def is_enforced(request: Written) -> bool:
-    """Whether `strict.py` has a say in the reply."""
-    return request.policy.strict and _is_asked(request) and not request.is_summary
-
-
 async def take(runtime: Runtime, request: Written, reply: Reply, reply_id: object) -> None:
     """In a channel it waits for the store, so that a peer who is called next hears this record."""
     if runtime.recorder and request.place and request.place.twin_at:
         runtime.recorder.note_reply(request.receipt, reply)
     parts = parts_of(request, reply)
-    if _is_asked(request) and (reply.calls or parts.action or parts.block or request.member):
+    if request.is_asked and (reply.calls or parts.action or parts.block or request.member):
         book.asked_for_block(runtime, request.receipt, tokens.count(parts.block))
     if request.member or request.latents.writer:
         await runtime.off_loop(_share, request, reply, str(reply_id))
@@ -64,14 +52,10 @@ def _share(request: Written, reply: Reply, reply_id: str) -> None:
             written = writer.collect(turns, reply, reply_id)
         except (SidecarFault, StoreDown):
             metrics.SKIPPED.labels(request.policy.name, "latents-lost").inc()
-    if request.member and request.compaction and _is_asked(request):
+    if request.member and request.compaction and request.is_asked:
         grammar = request.compaction.style.grammar
         with suppress(StoreDown):
             request.member.publish(turns, reply, grammar, bool(request.policy.hylat), written)
-
-
-def _is_asked(request: Written) -> bool:
-    return bool(request.compaction and request.compaction.instruction)
 
 
 def parts_of(request: Written, reply: Reply) -> Parts:

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pact_proxy.core.draft import HandedOver
 from pact_proxy.core.loop import Compaction
 from pact_proxy.core.policy import Policy
 from pact_proxy.core.rereads import Rereads
-from pact_proxy.core.turns import Reply
+from pact_proxy.core.turns import Reply, fingerprint
 from pact_proxy.dialects.base import Dialect, Json, Reading
 from pact_proxy.gateway.routes import Route
 from pact_proxy.gateway.sharing import Member, Membership
@@ -33,6 +33,13 @@ class Caller(NamedTuple):
     allowed_policies: tuple[str, ...] = ()
     owner: str = ""  # of its conversations: the key itself, by a name that no other can get
     shares_transcripts: bool = False  # with its team
+
+    @classmethod
+    def known_by(cls, identity: str, name: str | None, team: str | None) -> Self:
+        """`identity` is the key's hash, or whatever else stays the same for one caller."""
+        hashed = fingerprint(identity)
+        tenant = f"team-{fingerprint(team)}" if team else f"key-{hashed}"
+        return cls(tenant, name or f"key-{hashed[:10]}", owner=f"key-{hashed}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +154,23 @@ class Written(Planned):
     beta: str  # one that the body needs in `anthropic-beta`
     latents: Latents
     receipt: Receipt
+
+    @property
+    def is_asked(self) -> bool:
+        """For a summary block."""
+        return bool(self.compaction and self.compaction.instruction)
+
+    @property
+    def is_enforced(self) -> bool:
+        """Whether `strict.py` has a say in the reply."""
+        return self.policy.strict and self.is_asked and not self.is_summary
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the reply matters before it is booked."""
+        tells_runs_apart = self.place and self.place.twin_at
+        is_wanted = self.is_asked or self.latents.writer or tells_runs_apart
+        return bool(is_wanted) and not self.is_summary
 
 
 class Answer(NamedTuple):

@@ -1,6 +1,7 @@
 """What one proxy process shares among its requests, its policies included."""
 
 import threading
+from contextlib import suppress
 from functools import cached_property
 
 import aiohttp
@@ -14,6 +15,7 @@ from pact_proxy.gateway.refusals import Refused
 from pact_proxy.gateway.request import Caller
 from pact_proxy.latents.client import Sidecar, SidecarClient
 from pact_proxy.settings import Settings, load_agents, load_policies, load_policy
+from pact_proxy.store.base import StoreDown
 from pact_proxy.store.control import EVERY_KEY, Control
 from pact_proxy.store.conversations import owner_by_name
 from pact_proxy.store.marks import Pauses
@@ -57,6 +59,24 @@ class Runtime:
             await self.http.close()
         if self.storage:
             self.storage.close()
+
+    def issued_key(self, secret: str) -> Key | None:
+        return self.storage.control.key_for(secret) if self.storage else None
+
+    async def new_key(self, secret: str) -> Key | None:
+        """One that another replica has issued since the last poll."""
+        if secret and self.storage:
+            with suppress(StoreDown):
+                await self.off_loop(self.storage.control.refresh)
+        return self.issued_key(secret)
+
+    def caller_with(self, key: Key) -> Caller:
+        sharing = self.storage.control.now.sharing if self.storage else ()
+        return Caller.known_by(key.secret_hash, key.name, key.team)._replace(
+            policies=(key.policy,) if key.policy else (),
+            allowed_policies=tuple(key.allowed_policies),
+            shares_transcripts=key.team in sharing,
+        )
 
     def limited_key(self, name: str) -> Key | None:
         """The issued key of that name, if it has a budget or a rate limit."""

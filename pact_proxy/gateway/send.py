@@ -160,7 +160,7 @@ class Call:
         assert heard
         body = await self._read(response)
         with logs.failing_open("reply"):
-            if response.ok and replies.is_awaited(self._runtime, request):
+            if response.ok and request.is_awaited:
                 await replies.take(self._runtime, request, heard.reply, heard.id)
             elif response.ok and request.is_summary:
                 whole = json.loads(body)
@@ -180,7 +180,7 @@ class Call:
         """The last event waits until the record is published. All others pass at once."""
         request, listener, events = self._request, self._listener, Events()
         assert listener
-        is_awaited = replies.is_awaited(self._runtime, request)
+        is_awaited = request.is_awaited
         usage_is_ours = hides_usage(request.body, request.dialect)
         self._is_streaming = True
         await self._client.begin(response.status, response.raw_headers, self._ours())

@@ -3,14 +3,15 @@
 from typing import NamedTuple
 
 from pact_proxy.core.agents.grammars import Grammar
-from pact_proxy.core.fingerprints import (
+from pact_proxy.core.record import shareable_record, spoken_parts
+from pact_proxy.core.turns import (
+    Reply,
+    Turn,
     fingerprint,
     turn_fingerprint,
     turn_names,
     words_fingerprint,
 )
-from pact_proxy.core.record import shareable_record, spoken_parts
-from pact_proxy.core.turns import Reply, Turn
 from pact_proxy.store.channels import Answered, Channel
 from pact_proxy.store.runs import Place
 from pact_proxy.store.schema import Published, Written

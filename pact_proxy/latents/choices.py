@@ -1,6 +1,6 @@
 """Decides once, for each elaboration, whether it travels as latents, so a turn keeps its form."""
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.latents import written
 from pact_proxy.latents.client import SidecarClient, SidecarFault
 from pact_proxy.store.base import Store

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from pact_proxy.core.fingerprints import fingerprint
-from pact_proxy.core.turns import Reply, Turn
+from pact_proxy.core.turns import Reply, Turn, fingerprint
 from pact_proxy.latents.client import SidecarClient
 from pact_proxy.latents.written import Writings
 from pact_proxy.store.schema import Written

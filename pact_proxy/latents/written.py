@@ -3,13 +3,14 @@ under names that the reply will have when it comes back in the agent's history."
 
 from collections.abc import Sequence
 
-from pact_proxy.core.fingerprints import (
+from pact_proxy.core.turns import (
+    Reply,
+    Turn,
     fingerprint,
     turn_fingerprint,
     turn_names,
     words_fingerprint,
 )
-from pact_proxy.core.turns import Reply, Turn
 from pact_proxy.store.base import Put, Remove, Store, weight_of
 from pact_proxy.store.conversations import deleted_at
 from pact_proxy.store.runs import Place

@@ -5,8 +5,7 @@ from datetime import datetime
 from math import isfinite
 from typing import Any, NamedTuple
 
-from pact_proxy.core.fingerprints import reply_fingerprint
-from pact_proxy.core.turns import Reply
+from pact_proxy.core.turns import Reply, reply_fingerprint
 from pact_proxy.dialects.answers import usage_of
 from pact_proxy.models.meter import Usage
 from pact_proxy.models.table import profile_for

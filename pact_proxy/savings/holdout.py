@@ -10,8 +10,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from pact_proxy.core.fingerprints import fingerprint
 from pact_proxy.core.policy import Policy
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.savings.intervals import Arm, Gap, Part, figure, gap_between
 from pact_proxy.savings.measures import MEASURES, Measure, Run
 from pact_proxy.store.conversations import Conversation, stints_in

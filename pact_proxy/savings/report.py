@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.savings.advice import Change, Share, best_changes, shares_of
 from pact_proxy.savings.totals import Totals, totals_of
 from pact_proxy.store import ledger

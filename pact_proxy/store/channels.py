@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.store.base import Change, Put, Remove, Store, weight_of
 from pact_proxy.store.conversations import deleted_at
 from pact_proxy.store.runs import Place

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.store import marks, runs, schema
 from pact_proxy.store.base import Add, Change, Put, Remove, Store
 from pact_proxy.store.schema import (

@@ -15,7 +15,7 @@ from typing import NamedTuple, get_args
 
 from pydantic import TypeAdapter
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.store.base import Add, Change, Put, Remove, Store, StoreRefused
 from pact_proxy.store.schema import (
     HAND_OVERS,

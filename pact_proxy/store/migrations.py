@@ -14,7 +14,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib.metadata import version as installed
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.store import schema
 from pact_proxy.store.base import Add, Backend, Change, Put, Remove, StoreDown, StoreRefused
 from pact_proxy.store.conversations import counts, owner_by_name, stints_in

@@ -16,8 +16,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from pact_proxy.core.fingerprints import fingerprint, reply_fingerprint, words_fingerprint
-from pact_proxy.core.turns import Reply
+from pact_proxy.core.turns import Reply, fingerprint, reply_fingerprint, words_fingerprint
 from pact_proxy.store.base import Change, Put, Remove, Store, StoreDown
 from pact_proxy.store.schema import (
     BRANCHES,

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from pact_proxy.core.fingerprints import fingerprint
-from pact_proxy.core.turns import Entry, Turn
+from pact_proxy.core.turns import Entry, Turn, fingerprint
 from pact_proxy.store.schema import Task
 
 MAX_TITLE = 200  # characters

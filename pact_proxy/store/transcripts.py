@@ -12,9 +12,8 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from pact_proxy.core.compactor import IDLE_SECONDS
-from pact_proxy.core.fingerprints import fingerprint, turn_fingerprint
 from pact_proxy.core.rereads import reference
-from pact_proxy.core.turns import Call, Entry, Form, Reply, Turn
+from pact_proxy.core.turns import Call, Entry, Form, Reply, Turn, fingerprint, turn_fingerprint
 from pact_proxy.store import schema
 from pact_proxy.store.base import Change, Put, Remove, Store, weight_of
 from pact_proxy.store.schema import (

@@ -1,10 +1,10 @@
 """A step is one class in a list."""
 
+from pact_proxy.core.draft import Setting, Step
 from pact_proxy.core.edits import Fold
 from pact_proxy.core.loop import Loop
 from pact_proxy.core.policy import PRESETS
 from pact_proxy.core.steps import STEPS
-from pact_proxy.core.steps.base import Setting, Step
 from pact_proxy.dialects import CHAT
 from pact_proxy.models.profile import ModelProfile
 from tests.core.chat import TOOLS, run, source, step

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 from benchmarks.holdout import CASES, verdicts
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.savings.holdout import COMPACTED, HOLDOUT, arm_of, compare
 from pact_proxy.savings.intervals import student
 from pact_proxy.store.conversations import Conversation, counts

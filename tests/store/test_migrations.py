@@ -6,7 +6,7 @@ from threading import Barrier
 
 import pytest
 
-from pact_proxy.core.fingerprints import fingerprint
+from pact_proxy.core.turns import fingerprint
 from pact_proxy.savings.holdout import compare
 from pact_proxy.settings import ConfigError, Settings
 from pact_proxy.store import ledger, migrations

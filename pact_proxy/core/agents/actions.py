@@ -5,10 +5,16 @@ import re
 import orjson
 
 from pact_proxy.core.agents import javascript, shell
-from pact_proxy.core.agents.arguments import Arguments, files_in, normal, short_strings, text_in
+from pact_proxy.core.agents.arguments import (
+    Arguments,
+    files_in,
+    kind_of,
+    normal,
+    short_strings,
+    text_in,
+)
 from pact_proxy.core.agents.generic import item_ticked, may_relay, tool_like
 from pact_proxy.core.agents.grammars import Grammar
-from pact_proxy.core.agents.paths import kind_of
 from pact_proxy.core.agents.profile import Catalogue, Tool
 from pact_proxy.core.facts import Action, Meaning, combined
 from pact_proxy.core.turns import Call

@@ -1,9 +1,9 @@
 """What a call's arguments hold, at any depth and under the names that tools usually give."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from pact_proxy.core.facts import File
+from pact_proxy.core.facts import File, Kind
 
 Arguments = Mapping[str, object]
 
@@ -15,6 +15,18 @@ _CHANGES = re.compile(
 )
 _SEPARATORS = re.compile(r"[\\/]++")
 _DIGITS = re.compile(r"(?<![\d-])\d{1,9}|(?<=\d-)\d{1,9}")
+_KINDS: list[tuple[Kind, re.Pattern[str]]] = [
+    ("image", re.compile(r"\.(?:png|jpe?g|gif|webp|bmp)$", re.IGNORECASE)),
+    (
+        "prose",
+        re.compile(r"://|\.(?:mdx?|markdown|rst|txt|adoc|org|pdf|docx?)$|README$", re.IGNORECASE),
+    ),
+    (
+        "json",
+        re.compile(r"\.(?:jsonl?|ndjson|csv|tsv|lock)$|(?:^|/)(?:_build|dist)/", re.IGNORECASE),
+    ),
+    ("unknown", re.compile(r"\.(?:log|out|err|output)$", re.IGNORECASE)),
+]
 
 
 def scalars(value: object, key: str = "") -> Iterator[tuple[str, object, Arguments]]:
@@ -47,6 +59,13 @@ def files_in(arguments: Arguments, key: str = "") -> tuple[File, ...]:
         if isinstance(item, str) and 0 < len(item) <= MAX_PATH and "\n" not in item
         if name == key or _PATH_KEY.search(name)
     )
+
+
+def kind_of(files: Iterable[File]) -> Kind:
+    kinds: list[Kind] = [
+        next((k for k, sign in _KINDS if sign.search(f.path)), "source") for f in files
+    ]
+    return "source" if "source" in kinds else next(iter(kinds), "unknown")
 
 
 def may_change_things(arguments: Arguments) -> bool:

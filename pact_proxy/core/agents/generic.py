@@ -2,8 +2,7 @@
 
 import re
 
-from pact_proxy.core.agents.arguments import Arguments, files_in, may_change_things
-from pact_proxy.core.agents.paths import kind_of
+from pact_proxy.core.agents.arguments import Arguments, files_in, kind_of, may_change_things
 from pact_proxy.core.agents.profile import Tool
 from pact_proxy.core.facts import Kind, Speaker
 

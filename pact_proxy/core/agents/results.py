@@ -7,12 +7,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from pact_proxy.core import lines
-from pact_proxy.core.agents import paths
+from pact_proxy.core.agents import speakers
 from pact_proxy.core.agents.arguments import scalars
-from pact_proxy.core.agents.endings import ending_of
-from pact_proxy.core.agents.output import json_in, lines_of, with_notes_as_frame
+from pact_proxy.core.agents.output import ending_of, json_in, lines_of, with_notes_as_frame
 from pact_proxy.core.agents.profile import AgentProfile
-from pact_proxy.core.agents.speakers import notes_in, speaker_in
 from pact_proxy.core.facts import Action, Kind, Meaning, Result
 from pact_proxy.core.lines import VERDICT, Lines, covers
 from pact_proxy.core.names import SPACELESS
@@ -51,7 +49,7 @@ _HAS_EFFECTS = re.compile(
 class ResultReader:
     def __init__(self, wording: AgentProfile) -> None:
         self._wording = wording
-        self._rules = paths.rules_pattern(wording.rules)
+        self._rules = speakers.rules_pattern(wording.rules)
         self._named: set[str] = set()
         self._notes: set[str] = set()
         self._looks = Counter[str]()  # by ticket
@@ -66,15 +64,19 @@ class ResultReader:
 
     def hear(self, words: str) -> None:
         """A document that these words name is protected from now on."""
-        self._named |= paths.names_in(words)
+        self._named |= speakers.names_in(words)
 
     def read(self, position: int, entry: Entry, action: Action) -> Result:
         text, does, wording = entry.text, action.does, self._wording
         instructs = any(map(self._rules.search, does.words)) or any(
-            paths.is_document(file, text) and paths.is_named(file.path, self._named)
+            speakers.is_document(file, text) and speakers.is_named(file.path, self._named)
             for file in does.shows
         )
-        if does.effect != "edits" and not does.shows and paths.names_one(does.words, self._named):
+        if (
+            does.effect != "edits"
+            and not does.shows
+            and speakers.names_one(does.words, self._named)
+        ):
             instructs = instructs or is_prose(text.split("\n", SAMPLE))
         instructs = instructs or self._is_ticket(action, text)
         if entry.width:
@@ -82,7 +84,7 @@ class ResultReader:
             return replace(image, speaker=does.speaker, instructs=instructs)
         value = json_in(text)
         split = lines_of(text, value is not None, does, wording.frame)
-        notes = notes_in("\n".join(split.shown), wording.notes) if "<" in text else []
+        notes = speakers.notes_in("\n".join(split.shown), wording.notes) if "<" in text else []
         split, closing = with_notes_as_frame(split, notes)
         kind = kind_of_output(does, split, value is not None)
         if does.kind == "json" and not split.envelope:
@@ -90,7 +92,7 @@ class ResultReader:
         ending, code = ending_of(split, value, does, entry.failed, wording)
         speaker = does.speaker
         if speaker == "tool":
-            speaker = speaker_in(text, value, bool(does.shows), wording)
+            speaker = speakers.speaker_in(text, value, bool(does.shows), wording)
         if speaker == "tool" and does.may_relay and self._is_relayed(action.tool, text, value):
             speaker = "subagent"
         new_notes = tuple(note for note in dict.fromkeys(notes) if note not in self._notes)
@@ -123,7 +125,7 @@ class ResultReader:
         is_candidate = action.does.effect != "edits" and not action.does.shows
         if not (is_candidate and MIN_TICKET < len(text) < MAX_RELAYED):
             return False
-        ticket = paths.ticket_fetched(action.tool, action.body, self._named)
+        ticket = speakers.ticket_fetched(action.tool, action.body, self._named)
         self._looks[ticket] += 1
         return bool(ticket) and self._looks[ticket] <= TICKET_LOOKS
 

@@ -94,12 +94,11 @@ _NOT_RUN = re.compile(r"skip|todo|pending|ignor|flaky|retr|not run|disabled", re
 _OPENS = re.compile(r"(?:=== (?:RUN|PAUSE|CONT) ++|\[ RUN {6}\] | ++Start ++\d++: )(\S++)")
 # CI and container logs start each line with its time. GitHub's puts the job and the step first.
 _STAMP = re.compile(r"(?:[^\t]{1,80}+\t){0,2}\[?\d{4}-\d\d-\d\dT[\d:.]++Z\]? ")
-_NEVER = ("source", "prose", "diff", "plan", "image", "json")
 
 
 def without_routine(result: Result, topics: Topics, huge_listing: int) -> Lines | None:
     lines, does = result.lines, result.action.does
-    if result.kind in _NEVER or does.effect == "edits" or len(lines.shown) <= MIN_RUN:
+    if len(lines.shown) <= MIN_RUN:
         return None
     if result.kind == "listing":
         labels = _of_listing(lines, topics, huge_listing)

@@ -1,12 +1,11 @@
-"""Adds what the model is told: peers' records, and the request for summary blocks."""
+"""Asks the model for summary blocks, always or once they would pay."""
 
 from collections.abc import Iterator
 
 from pact_proxy.core import record
+from pact_proxy.core.draft import Step
 from pact_proxy.core.edits import Edit, Note
 from pact_proxy.core.sent import SentTurn
-from pact_proxy.core.steps.base import Step
-from pact_proxy.core.steps.peers import PEERS
 from pact_proxy.models import tokens
 
 INSTRUCTION = "instruction"  # the note's topic
@@ -21,8 +20,6 @@ class Ask(Step):
     _turns = _wordy = 0
 
     def edits(self, newest: SentTurn) -> Iterator[Edit]:
-        if peers := newest.facts.turn.peers:
-            yield Note(PEERS, peers)
         if newest.record is not None:
             self._turns += 1
             commentary = (

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Container
+from functools import cached_property
 
 from pact_proxy.core import prose
 from pact_proxy.core.draft import View
@@ -25,10 +26,9 @@ class Collapsing:
     def __init__(
         self, policy: Policy, draft: View, room: int | None, excerpt: Callable[[Output], str]
     ) -> None:
-        self._draft, self._excerpt = draft, excerpt
+        self._draft, self._room, self._excerpt = draft, room, excerpt
         self._pace, self._age = pace_of(policy), policy.collapse_after_turns
         self._departures = Departures(draft, self._pace.repeated)
-        self._log = Log(room)
         self._notes: dict[SentTurn, tuple[str, int]] = {}
 
     def add(self, newest: SentTurn) -> None:
@@ -78,6 +78,10 @@ class Collapsing:
         for turn in turns:
             self._log.add(turn)
         return Collapse(turns, self._log.text())
+
+    @cached_property
+    def _log(self) -> Log:
+        return Log(self._room)
 
     def _note(self, turn: SentTurn) -> tuple[str, int]:
         if turn not in self._notes:

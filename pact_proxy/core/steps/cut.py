@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from pact_proxy.core import prose
-from pact_proxy.core.draft import View
+from pact_proxy.core.draft import Setting, Step, View
 from pact_proxy.core.edits import Edit, Rewrite, Skip
 from pact_proxy.core.facts import Style
 from pact_proxy.core.names import Seen
 from pact_proxy.core.record import Parts, record_of, take_apart, without_label
 from pact_proxy.core.sent import SentTurn
-from pact_proxy.core.steps.base import Setting, Step
 from pact_proxy.core.turns import Reply
 
 SHORT = 240  # characters of prose that stay whole

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from pact_proxy.core.draft import View
+from pact_proxy.core.draft import Setting, Step, View
 from pact_proxy.core.edits import Deduplicate, Edit
 from pact_proxy.core.pointers import to_note
 from pact_proxy.core.repeats import NEARBY
 from pact_proxy.core.sent import Output, Pointers, SentTurn
-from pact_proxy.core.steps.base import Setting, Step
 
 LONG_NOTE = 240  # characters; a shorter one is repeated in full
 

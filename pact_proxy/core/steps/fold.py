@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from pact_proxy.core.draft import View
+from pact_proxy.core.draft import Setting, Step, View
 from pact_proxy.core.edits import Edit, Fold, Shorten
 from pact_proxy.core.excerpts import excerpt, log
-from pact_proxy.core.rereads import RECALL_TOOL, offers_recall
 from pact_proxy.core.sent import LOG, Output, SentTurn
 from pact_proxy.core.steps import pricing
-from pact_proxy.core.steps.base import Setting, Step
 from pact_proxy.core.steps.collapse import Collapsing
 from pact_proxy.core.steps.working_set import WorkingSet, pace_of
 from pact_proxy.models import tokens
@@ -34,7 +32,7 @@ class Folding(Step):
         self._for_price &= not policy.state_tokens  # an old output may hold the current state
         self._pace = pace_of(policy)
         self._working_set = WorkingSet(policy, draft)
-        self._excerpts = _Excerpts(draft, self._working_set, RECALL_TOOL in setting.tools)
+        self._excerpts = _Excerpts(draft, self._working_set)
         self._collapsing = Collapsing(policy, draft, self._room, self._excerpts.text)
         self._last_fold = -MIN_TURNS_APART
         self._history = 0  # tokens since the opening, as they came
@@ -42,8 +40,6 @@ class Folding(Step):
     def edits(self, newest: SentTurn) -> Iterator[Edit]:
         if self.policy.fold == "never":
             return
-        entries = newest.facts.turn.entries
-        self._excerpts.can_recall |= any(map(offers_recall, entries))
         self._working_set.add(newest)
         self._collapsing.add(newest)
         self._history += newest.original_size if newest.index else 0
@@ -136,9 +132,8 @@ class Folding(Step):
 class _Excerpts:
     """Each output's excerpt, made once: pricing asks for it with every request."""
 
-    def __init__(self, draft: View, working_set: WorkingSet, can_recall: bool) -> None:
-        self._topics, self._superseded = draft.topics, working_set.superseded
-        self.can_recall = can_recall
+    def __init__(self, draft: View, working_set: WorkingSet) -> None:
+        self._draft, self._superseded = draft, working_set.superseded
         self._made: dict[tuple[Output, bool], tuple[str, int]] = {}
 
     def text(self, output: Output) -> str:
@@ -155,6 +150,7 @@ class _Excerpts:
     def _make(self, output: Output) -> tuple[str, int]:
         key = output, output in self._superseded
         if key not in self._made:
-            text = excerpt(output.result, self._topics, output.turn - LEAD, self.can_recall, key[1])
+            topics, can_recall = self._draft.topics, self._draft.can_recall
+            text = excerpt(output.result, topics, output.turn - LEAD, can_recall, key[1])
             self._made[key] = text, tokens.count(text)
         return self._made[key]

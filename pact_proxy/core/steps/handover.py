@@ -14,15 +14,13 @@ from itertools import groupby
 from math import inf
 from typing import NamedTuple
 
-from pact_proxy.core.draft import View
+from pact_proxy.core.draft import Setting, Step, View
 from pact_proxy.core.edits import Cause, Edit, HandOver
 from pact_proxy.core.excerpts import log
 from pact_proxy.core.facts import Facts
 from pact_proxy.core.policy import Policy
-from pact_proxy.core.rereads import RECALL_TOOL, offers_recall
 from pact_proxy.core.sent import Output, SentTurn
 from pact_proxy.core.steps import pricing
-from pact_proxy.core.steps.base import Setting, Step
 from pact_proxy.core.turns import Entry
 from pact_proxy.models import tokens
 from pact_proxy.models.profile import room_in
@@ -89,10 +87,9 @@ class HandingOver(Step):
         # An old output may hold the state that a specialist reads.
         self._is_on = policy.hand_over and policy.fold != "never" and not policy.state_tokens
         self._terms, self._rules = terms_of(policy), setting.profile.rules
-        self._can_recall = RECALL_TOOL in setting.tools
         self._nearly_full = NEARLY_FULL * (room_in(setting.profile, setting.max_tokens) or inf)
         self._start = 1  # the turns before it are handed over, and their logs never change
-        self._logs = log.Logs()
+        self._logs: log.Logs | None = None
         self._tried = 0, 0  # the draft's size at the last try, and what that would have removed
         self._last_said: dict[str, int] = {}  # the newest turn with each of the harness's notes
         self._asked: list[int] = []  # the turns in which a person set a task
@@ -128,7 +125,6 @@ class HandingOver(Step):
         facts, now = newest.facts, newest.index
         if not now:
             self._tried = self.draft.total, 0
-        self._can_recall |= any(map(offers_recall, facts.turn.entries))
         self._last_said |= {e.text: now for e in facts.turn.entries if _is_note(e, facts)}
         if any(result.kind == "plan" for result in facts.results):
             self._last_plan = now
@@ -296,14 +292,14 @@ class HandingOver(Step):
             if self._instructs(output) or self._is_pinned(output) or self._is_in_hand(output):
                 continue
             if output not in self._stubs:
-                self._stubs[output] = log.removed(result, self._can_recall)
+                self._stubs[output] = log.removed(result, self.draft.can_recall)
             if self._stubs[output] != output.text and len(self._stubs[output]) / RATE < size / 1.5:
                 found[output] = self._stubs[output]
         return found
 
     def _items_for(self, turn: SentTurn) -> list[log.Item]:
         if turn not in self._items:
-            self._items[turn] = log.items_for(turn, self._can_recall)
+            self._items[turn] = log.items_for(turn, self.draft.can_recall)
         return self._items[turn]
 
     def _loses_thinking(self, turn: SentTurn, tail: int) -> bool:

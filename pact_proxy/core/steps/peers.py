@@ -1,11 +1,11 @@
-"""Leaves out peers' oldest records when a request would overflow the window."""
+"""Adds peers' records, and leaves out the oldest when a request would overflow the window."""
 
 import re
 from collections.abc import Iterator
 
-from pact_proxy.core.edits import Edit, Shorten
+from pact_proxy.core.draft import Step
+from pact_proxy.core.edits import Edit, Note, Shorten
 from pact_proxy.core.sent import SentTurn
-from pact_proxy.core.steps.base import Step
 from pact_proxy.core.steps.fold import REFILL
 from pact_proxy.models import tokens
 from pact_proxy.models.profile import room_in
@@ -17,8 +17,18 @@ MOST, AFTERWARDS = 0.4, 0.25
 _HEADING = re.compile(r"^(?=From )", re.MULTILINE)  # a record's own lines are quoted
 
 
+class Hearing(Step):
+    needs_channel = True
+
+    def edits(self, newest: SentTurn) -> Iterator[Edit]:
+        if peers := newest.facts.turn.peers:
+            yield Note(PEERS, peers)
+
+
 class PeersShare(Step):
     """Before folding, so that the agent's own history does not give way to a crowd of peers."""
+
+    needs_channel = True
 
     def edits(self, newest: SentTurn) -> Iterator[Edit]:
         room = room_in(self.setting.profile, self.setting.max_tokens)

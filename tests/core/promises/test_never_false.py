@@ -7,11 +7,11 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from pact_proxy.core.draft import Setting, Step
 from pact_proxy.core.edits import Collapse
 from pact_proxy.core.loop import Loop
 from pact_proxy.core.policy import PRESETS
 from pact_proxy.core.steps import STEPS
-from pact_proxy.core.steps.base import Setting, Step
 from pact_proxy.dialects import CHAT
 from pact_proxy.models.profile import ModelProfile
 from tests.core.chat import BLOCK, FIRST_WORDS, MUSING, builds, run, send, source, step, user

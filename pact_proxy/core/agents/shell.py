@@ -3,9 +3,8 @@
 import re
 
 from pact_proxy.core.agents.arguments import normal
-from pact_proxy.core.agents.shell import bash, powershell
-from pact_proxy.core.agents.shell.programs import VIEWERS, meaning_of_program
-from pact_proxy.core.agents.shell.wrappers import inner_command
+from pact_proxy.core.agents.programs import VIEWERS, inner_command, meaning_of_program
+from pact_proxy.core.agents.syntax import parse_bash, parse_powershell
 from pact_proxy.core.facts import File, Meaning, combined
 
 MAX_NESTING, MAX_COMMANDS = 5, 200
@@ -21,7 +20,7 @@ _SHELL_FLAGS = ("-l", "-noprofile", "-nologo", "-noninteractive")
 
 def meaning_of(line: str, is_powershell: bool = False, depth: int = 0) -> Meaning:
     first_line = line.partition("\n")[0]
-    parse = powershell.parse if is_powershell or _CMDLET.search(first_line) else bash.parse
+    parse = parse_powershell if is_powershell or _CMDLET.search(first_line) else parse_bash
     script = parse(line) if depth < MAX_NESTING else None
     if script is None or len(script.commands) > MAX_COMMANDS:
         return Meaning(words=tuple(map(normal, _WORD_BREAK.split(first_line[:2000]))))
