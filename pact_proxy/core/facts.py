@@ -1,5 +1,6 @@
 """What is known of a turn. `agents` works these facts out, and steps see nothing else."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
@@ -28,6 +29,7 @@ Ending = Literal["well", "badly", "unknown"]
 Speaker = Literal["tool", "harness", "person", "subagent"]
 
 _EFFECTS: tuple[Effect, ...] = ("unknown", "runs", "edits", "reads")  # the least safe comes first
+_LEADING_CD = re.compile(r"""cd ('[^']*+'|"[^"]*+"|[^\s;&|]++)(?: && |\n(?=.))""")
 
 
 class Style(NamedTuple):
@@ -63,6 +65,7 @@ class Meaning(NamedTuple):
     may_relay: bool = False  # nothing is known of the tool, so its result may be someone's words
     is_quiet: bool = False  # it prints nothing, or only its own words, as `cd` and `echo` do
     commands: tuple[str, ...] = ()  # the shell's command lines, as typed
+    verbs: tuple[str, ...] = ()  # how each of their parts begins that does more than read
     ticks: str = ""  # the item of a to-do list whose state it sets, and does nothing else to
 
 
@@ -116,6 +119,12 @@ class Facts:
     skills: tuple[tuple[int, str], ...] = ()  # position and path of each entry that is a skill
 
 
+def without_cd(command: str) -> tuple[str, str]:
+    """The folder to which a command line first changes, as typed, and the rest of it."""
+    cd = _LEADING_CD.match(command)
+    return (cd[1], command[cd.end() :]) if cd else ("", command)
+
+
 def combined(parts: Sequence[Meaning]) -> Meaning:
     if len(parts) < 2:
         return parts[0] if parts else Meaning()
@@ -140,4 +149,5 @@ def combined(parts: Sequence[Meaning]) -> Meaning:
         any(part.may_relay for part in parts),
         not printing,
         tuple(command for part in parts for command in part.commands),
+        tuple(verb for part in parts for verb in part.verbs),
     )

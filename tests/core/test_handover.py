@@ -95,6 +95,7 @@ def test_the_log_stands_in_a_result_and_tells_what_each_call_did(small):
         "  > the upload total for row 0 is 0",
         "  > the upload total for row 39 is 273",
         "  > Created job 48151",
+        "  (3 of 41 lines)",
         "- ran (3 times)",
         "  ./status 48151",
         "  > running for 3 s",
@@ -255,13 +256,54 @@ def test_a_large_call_does_not_stay_only_to_hold_a_log(small):
     page = step({"file_path": "a.html", "content": source("page", 80)}, "Written.", tool="Write")
     sent, _ = plan(run(*reads(2), done("Draw it."), page, done("Good."), *reads(3), done()))
     assert "the page total" not in str(sent)
-    assert logs_in(sent)[0][1:] == [
-        "- ran",
-        "  cat part1.py",
-        "(Here came 1 turn of yours that is still shown.)",
+    assert logs_in(sent)[1][1:5] == [
         "- write a.html",
         "  > Written.",
+        '(Next came your turn "That is done.", which you can still see.)',
+        "(At this point you made the call whose result holds this log.)",
     ]
+
+
+def test_a_report_stays_before_the_reply_that_rests_on_it(small):
+    report = step({"prompt": source("brief", 80)}, REPORT, tool="Agent")
+    text = text_after(done("Ask."), report, [assistant("All pass a list."), user("Good.")])
+    assert text.index(REPORT) < text.index("All pass a list.")
+
+
+def test_a_cd_goes_only_where_the_command_before_ran_in_that_folder(small):
+    folders = ["cd /tmp && ", "cd /tmp && ", "", "cd /tmp && ", "cd src && ", "cd src && "]
+    steps = [step(f"{cd}rm -r x{n}", "") for n, cd in enumerate(folders)]
+    steps.append(step({"cmd": "rm -r y", "workdir": "/my work"}, "", tool="exec_command"))
+    assert re.findall(r"  (.*)rm -r", text_after(*steps)) == [
+        *("cd /tmp && ", "", "", "cd /tmp && ", "cd src && ", "cd src && "),
+        "cd '/my work' && ",
+    ]
+
+
+def test_no_cut_hides_a_step_that_changes_something(small):
+    files = " ".join(f"part{n}.py" for n in range(30))
+    text = text_after(step(f"git add {files} && git commit --no-verify -m '{'why ' * 30}'", ""))
+    assert "(in the cut part: git commit --no-verify -m)" in text
+
+
+def test_a_read_that_showed_no_file_says_so_and_gives_no_path(small):
+    text = text_after(step({"file_path": "/a/b/typo/c.py"}, "File does not exist.", tool="Read"))
+    assert "- read …/typo/c.py\n  > File does not exist." in text
+    assert "/a/b/typo" not in text
+
+
+def test_quotes_give_the_cause_of_a_failure_and_say_how_little_they_are(small):
+    panic = "panic: listen tcp: bind: operation not permitted"
+    rows = ["--- FAIL: TestServe (0.00s)", panic, *source("frame", 9).split("\n")]
+    rows += ["created by testing.(*T).Run in goroutine 1", "FAIL"]
+    text = text_after(step("go test ./... | tee log", "\n".join(rows)))
+    assert (panic in text, "created by" in text) == (True, False)
+    assert re.search(r"> FAIL\n  \(\d+ of 13 lines\)", text)
+
+
+def test_a_verdict_at_the_end_of_a_long_line_of_json_stays(small):
+    output = json.dumps({"output": f"{source('build', 9)}\ntest result: ok. 2 passed; 0 failed\n"})
+    assert "2 passed; 0 failed" in text_after(step("./wait", f"Done:\n{output}"))
 
 
 def test_only_the_last_state_of_a_to_do_item_is_logged(small):

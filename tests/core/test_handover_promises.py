@@ -23,7 +23,7 @@ from tests.support.provider.exchange import Received
 MODELS = ("claude-opus-5-5", "gpt-6.2-sol")  # with bound thinking, and without
 WORDS = ("", "Next step.", "The bug is in the loop. So I go on.")
 LOG = re.compile(r"\n\n<earlier_turns>\n(.*)\n</earlier_turns>", re.DOTALL)
-GAP = re.compile(r"\(Here came (\d+) turns? of yours")
+GAP = re.compile(r"\(Next came your turn .*?(?: and (\d+) more)?, which you can still see\.\)")
 TERMS = handover.Terms(900, 200, 100, 600, 2500, 4000, 0.5)
 
 
@@ -151,8 +151,8 @@ def parts_of_logs(turns):
         log = "".join(found[1] for _, text in turn.given if (found := LOG.search(text)))
         before, _, after = log.rpartition("(At this point you made the call")
         for pieces, at, way in (GAP.split(before)[::-1], host - 1, -1), (GAP.split(after), host, 1):
-            for shown, part in zip([0, *pieces[1::2]], pieces[::2], strict=True):
-                at += way * int(shown)
+            for more, part in zip([-1, *pieces[1::2]], pieces[::2], strict=True):
+                at += way * (1 + int(more or 0))
                 if part:
                     yield at, part
 

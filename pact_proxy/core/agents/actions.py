@@ -1,6 +1,7 @@
 """What an action does: tool calls and actions written as text alike."""
 
 import re
+import shlex
 
 import orjson
 
@@ -16,7 +17,7 @@ from pact_proxy.core.agents.arguments import (
 from pact_proxy.core.agents.generic import item_ticked, may_relay, tool_like
 from pact_proxy.core.agents.grammars import Grammar
 from pact_proxy.core.agents.profile import Catalogue, Tool
-from pact_proxy.core.facts import Action, Meaning, combined
+from pact_proxy.core.facts import Action, Meaning, combined, without_cd
 from pact_proxy.core.turns import Call
 
 MAX_LABEL = 48
@@ -27,8 +28,8 @@ _COMMENTARY = {
     *("task_progress", "thought", "reason"),
 }
 _LABEL_KEYS = ("command", "cmd", "commands", "pattern", "query")
+_FOLDER_KEYS = ("workdir", "cwd", "dir_path", "directory")
 _CONTENT_KEYS = {"content", "contents", "file_text"}
-_LEADING_CD = re.compile(r"cd \S++ && ")
 _GAP = re.compile(r"[ /]")
 _EDGE = re.compile(r"^(?:\w++|\W)")
 _PLAIN_PATH = re.compile(r"[\w./-]++")
@@ -91,7 +92,7 @@ def _meaning(
         # What is typed into a running program, or left running, is not what it looks like.
         if any(arguments.get(key) in (True, "true") for key in ("is_input", "run_in_background")):
             does = Meaning(words=does.words)
-        commands = _as_typed(arguments.get(tool.shell), tool.shell)
+        commands = _as_typed(arguments, tool.shell)
         return does._replace(words=does.words + folders, commands=commands)
     does = _of_tool(tool, arguments)
     if listed or tool != Tool():
@@ -103,11 +104,14 @@ def _meaning(
     return does._replace(may_relay=may_relay(name, arguments), ticks=item_ticked(name, arguments))
 
 
-def _as_typed(command: object, key: str) -> tuple[str, ...]:
+def _as_typed(arguments: Arguments, key: str) -> tuple[str, ...]:
+    """A folder that the call names becomes a `cd`."""
+    command = arguments.get(key)
     lines = [str(item) for item in command] if isinstance(command, list) else [str(command or "")]
     if key != "commands" and len(lines) > 1:  # the words of one command, such as `bash -lc …`
         lines = lines[2:] if len(lines) == 3 and lines[1] in ("-c", "-lc") else [" ".join(lines)]
-    return tuple(line[cd.end() :] if (cd := _LEADING_CD.match(line)) else line for line in lines)
+    folder = next((arguments[name] for name in _FOLDER_KEYS if arguments.get(name)), "")
+    return tuple(f"cd {shlex.quote(str(folder))} && {line}" if folder else line for line in lines)
 
 
 def _of_shell(name: str, command: object, key: str) -> Meaning:
@@ -144,13 +148,13 @@ def _label(name: str, arguments: Arguments, does: Meaning) -> str:
         path.rpartition(":/")[2] for path in does.writes or [file.path for file in does.shows]
     ]
     if not given and does.commands:
-        subject = does.commands[0]
+        subject = without_cd(does.commands[0])[1]
     elif not given and not paths:
         subject += " ".join(word for word in does.words[:3] if len(word) <= MAX_LABEL)
     subject = " ".join([subject.strip(), *(path for path in paths[:2] if path not in subject)])
     if files_in(arguments) and len(does.shows) == 1 and does.shows[0][1:] != (1, None):
         subject += f":{does.shows[0].first}-{does.shows[0].last or ''}"
-    line = _LEADING_CD.sub("", subject.strip().partition("\n")[0], count=1)
+    line = without_cd(subject.strip().partition("\n")[0])[1]
     if len(line) > MAX_LABEL:
         line = " ".join(map(_last_folder_only, line.split(" ")))
     if len(line) <= MAX_LABEL:

@@ -1,6 +1,7 @@
 """What a shell command does. It only reads if every part of it is on a list of readers."""
 
 import re
+from itertools import takewhile
 
 from pact_proxy.core.agents.arguments import normal
 from pact_proxy.core.agents.programs import VIEWERS, inner_command, meaning_of_program
@@ -8,7 +9,8 @@ from pact_proxy.core.agents.syntax import parse_bash, parse_powershell
 from pact_proxy.core.facts import File, Meaning, combined
 
 MAX_NESTING, MAX_COMMANDS = 5, 200
-MAX_WRAPPER = 24  # words
+MAX_WRAPPER, MAX_VERB = 24, 4  # words
+_PLAIN_WORD = re.compile(r"[\w./-]{1,24}")
 _CMDLET = re.compile(r"(?:^|[|;(]\s*+)[A-Z][a-z]{2,9}-[A-Z][A-Za-z]++\b", re.MULTILINE)
 _WORD_BREAK = re.compile(r"[\s'\"=;|&<>()]++")
 _POWERSHELLS = ("powershell", "powershell.exe", "pwsh", "pwsh.exe")
@@ -27,6 +29,8 @@ def meaning_of(line: str, is_powershell: bool = False, depth: int = 0) -> Meanin
     pipelines: list[Meaning] = []
     for command in script.commands:
         meaning = meaning_of_words(command.words, command.is_literal, depth)
+        if meaning.effect != "reads" and not (meaning.is_quiet or meaning.verbs):
+            meaning = meaning._replace(verbs=_verb_of(command.words))
         if command.is_piped and pipelines:
             meaning = _piped(pipelines.pop(), meaning, command.words)
         elif meaning.shows and not meaning.shows[0].path:  # it copies a here-document
@@ -71,6 +75,12 @@ def only_shown(does: Meaning) -> Meaning:
     """For a command that something unknown runs: its view of a file counts, and nothing else."""
     is_view = does.kind in ("source", "prose") and does.shows and all(f.path for f in does.shows)
     return Meaning(kind=does.kind, shows=does.shows) if is_view else Meaning()
+
+
+def _verb_of(words: list[str]) -> tuple[str, ...]:
+    """Such as `git commit --amend`."""
+    verb = " ".join(takewhile(_PLAIN_WORD.fullmatch, words[:MAX_VERB]))
+    return (verb,) if verb else ()
 
 
 def _behind_a_stranger(words: list[str], depth: int) -> Meaning:

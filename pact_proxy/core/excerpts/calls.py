@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from pact_proxy.core.excerpts import run
 from pact_proxy.core.excerpts.handles import IDENTIFIER, names_something, said_once, values
-from pact_proxy.core.facts import Action, File, Result
-from pact_proxy.core.lines import errors_among, within
+from pact_proxy.core.facts import Action, File, Meaning, Result, without_cd
+from pact_proxy.core.lines import VERDICT, errors_among, within
 from pact_proxy.core.names import paths_in
 from pact_proxy.core.rereads import reference
 from pact_proxy.core.sent import SentTurn
 
-MAX_COMMAND, MAX_QUOTE = 160, 140  # characters, as are the sizes below
+MAX_COMMAND, MAX_START, MAX_QUOTE = 160, 80, 140  # characters, as are the sizes below
 SHORT = 200  # such a result is quoted whole
 HANDLES_ROOM = VALUES_ROOM = 400
 MANY, MAX_ODD = 30, 4  # lines
@@ -21,6 +21,7 @@ MAX_IDS = 6  # from text that is cut off
 
 _FOLDERS = re.compile(r"(?<![^\s='\"])[~/](?:[\w.@-]*+/){2,30}(?=[\w.@-]++/)")
 _SAYS_SOMETHING = re.compile(r"\w[^\w{\[]*+$")  # unlike a line that opens or closes JSON
+_CAUSE = re.compile(r"\w[:\]] \S++ \S++ \w")  # unlike a bare `FAIL` or a test's name
 _ESCAPE = re.compile(r"\\[nrt]")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*+>?")
 
@@ -39,6 +40,8 @@ class Logged(NamedTuple):
     report: str = ""
     paths: tuple[str, ...] = ()
     is_edit: bool = False
+    folder: str = ""  # to which its command first changes
+    lines: int = 0  # that it printed
     ticks: str = ""  # the item of a to-do list whose state it set
 
 
@@ -51,10 +54,11 @@ def calls_in(turn: SentTurn, can_recall: bool) -> list[Logged]:
 
 def _logged(action: Action, results: list[Result], can_recall: bool) -> Logged:
     does = action.does
-    command = "\n".join(map(_shortened, does.commands))
+    folder, command = _command_of(does)
     name = "ran" if command else _named(action)
     is_like_others = not command and (does.writes or does.kind == "plan")
-    files = [*does.writes, *(file.path for file in does.shows)]
+    is_refused = bool(does.shows) and any(map(_shows_no_file, results))
+    files = [*does.writes, *(file.path for file in does.shows if not is_refused)]
     typed = {row.replace("\\", "/"): row for row in action.body.split("\n", 9) if "\\" in row}
     call = Logged(
         f"{name} {does.writes}" if is_like_others else action.signature,
@@ -64,6 +68,7 @@ def _logged(action: Action, results: list[Result], can_recall: bool) -> Logged:
         any(result.ending == "badly" for result in results),
         paths=tuple(typed.get(path, path) for path in files if path not in f"{name} {command}"),
         is_edit=bool(does.writes),
+        folder=folder,
     )
     if reports := [result.text for result in results if result.speaker == "subagent"]:
         return call._replace(key=f"{call.key} {reports}", report="\n".join(reports))
@@ -74,6 +79,7 @@ def _logged(action: Action, results: list[Result], can_recall: bool) -> Logged:
         return call._replace(ticks=does.ticks)
     return call._replace(
         quotes=tuple(dict.fromkeys(quotes)),
+        lines=sum(len(_printed(result)) for result in results),
         is_lasting=does.effect == "unknown" and does.kind != "plan" and not largest.is_probe,
         original=reference(largest.text) if can_recall and len(largest.text) > SHORT else "",
     )
@@ -88,10 +94,15 @@ def _named(action: Action) -> str:
         return f"read {', '.join(map(_place, does.shows))}"
     if does.kind == "plan":
         return f"{action.tool}, an earlier plan"
-    if action.tool and (does.speaker == "subagent" or len(action.body) <= MAX_COMMAND):
-        return f"{action.tool} {clipped(' | '.join(action.body.splitlines()), MAX_COMMAND)}"
-    named = list(dict.fromkeys(paths_in(action.body[:MAX_SEARCHED])))[:MAX_IDS]
-    return action.label + f" (naming {', '.join(_place(File(p)) for p in named)})" * bool(named)
+    if not action.tool:
+        return action.label
+    is_whole = does.speaker == "subagent" or len(action.body) <= MAX_COMMAND
+    start = clipped(
+        " | ".join(action.body[:MAX_SEARCHED].splitlines()), MAX_COMMAND if is_whole else MAX_START
+    )
+    paths = () if is_whole else dict.fromkeys(paths_in(action.body[:MAX_SEARCHED]))
+    named = ", ".join([_place(File(path)) for path in paths if path not in start][:MAX_IDS])
+    return f"{action.tool} {start}" + f" (naming {named})" * bool(named)
 
 
 def _place(file: File) -> str:
@@ -113,15 +124,16 @@ def outcome_of(results: Sequence[Result]) -> str:
 def quotes_of(result: Result) -> list[str]:
     """The lines that say how it ended, and what it may have said only once."""
     lines, does = result.lines, result.action.does
-    rows, printed = lines.shown, [at for at in lines.body if lines.shown[at].strip()]
+    rows, printed = lines.shown, _printed(result)
     is_quiet = does.effect == "reads" or does.kind == "plan" or bool(does.shows)
+    is_quiet &= not _shows_no_file(result)
     if result.ending != "badly" and (is_quiet or (does.effect, result.ending) == ("edits", "well")):
         return []
     # Beside the text, JSON may name what goes on running, or what the call made.
     is_open = does.effect == "unknown" and result.exit_code is None
     around = [_quoted("…".join(lines.envelope), True)] if lines.envelope and is_open else []
     if sum(len(rows[at]) for at in printed) <= SHORT:
-        return [*around, *(rows[at].strip() for at in printed)]
+        return [*around, *(rows[at].strip() for at in printed if rows[at].strip() != "{}")]
     worded = [at for at in printed if _SAYS_SOMETHING.search(rows[at][-MAX_QUOTE:])]
     # Whatever is quoted must not look better than the whole did.
     errors = errors_among(rows)
@@ -129,7 +141,10 @@ def quotes_of(result: Result) -> list[str]:
     failures = failures or (sorted(run.failures(result)) if result.ending == "badly" else [])
     verdicts = [at for at in printed if run.is_verdict(rows[at])]
     odd = run.odd_states(lines)[:MAX_ODD]
-    kept = {*failures[:1], *failures[-1:], *verdicts[-1:], *odd} or {*worded[-1:]}
+    causes = [at for at in failures if _CAUSE.search(rows[at])]
+    kept = {*failures[:1], *causes[:1], *failures[-1:], *verdicts[-1:], *odd}
+    if not kept or (result.kind == "tests" and not verdicts):
+        kept.update(worded[-1:])
     handles = set[int]()
     if does.effect == "unknown" and not result.is_probe:
         once = sorted(said_once(lines), key=lambda at: (not names_something(rows[at]), at))
@@ -139,6 +154,35 @@ def quotes_of(result: Result) -> list[str]:
             handles |= values(lines)
     handles.intersection_update(worded)
     return [*around, *(_quoted(rows[at].strip(), at in handles) for at in sorted(kept | handles))]
+
+
+def _printed(result: Result) -> list[int]:
+    return [at for at in result.lines.body if result.lines.shown[at].strip()]
+
+
+def _shows_no_file(result: Result) -> bool:
+    """A tool that numbers a file's lines has answered with a few words of its own."""
+    does = result.action.does
+    is_bare = len(result.text) <= SHORT and not result.text.lstrip()[:1].isdigit()
+    return bool(does.shows and does.numbering and result.text) and is_bare and not result.same_as
+
+
+def _command_of(does: Meaning) -> tuple[str, str]:
+    """The folder that all of a call's commands run in, and those in short. No cut hides a step
+    that changes something."""
+    folders, commands = zip(*map(without_cd, does.commands or [""]), strict=True)
+    if len(set(folders)) > 1:
+        folders, commands = ("",), does.commands
+    text = "\n".join(map(_shortened, commands))
+    verbs = does.verbs if text != "\n".join(commands) else ()
+    heads = [" ".join(verb.split()[:2]) for verb in verbs]
+    cut = [
+        verb
+        for verb, head in zip(verbs, heads, strict=True)
+        if text.count(head) < heads.count(head)
+    ]
+    hidden = ", ".join(list(dict.fromkeys(cut))[:MAX_IDS])
+    return folders[0], text + f"\n(in the cut part: {hidden})" * bool(hidden)
 
 
 def _shortened(command: str) -> str:
@@ -158,6 +202,9 @@ def _quoted(row: str, holds_handle: bool) -> str:
     rest = _ESCAPE.sub(" ", row) if holds_handle and start != row else ""
     found = dict.fromkeys(IDENTIFIER.findall(rest))
     later = [name for name in found if name not in start][:MAX_IDS]
+    if start != row:
+        verdicts = filter(VERDICT.search, _ESCAPE.split(row[-MAX_SEARCHED:])[1:])
+        later += [clipped(verdict, MAX_QUOTE) for verdict in verdicts][-1:]
     return start + f" (later in it: {', '.join(later)})" * bool(later)
 
 

@@ -18,11 +18,13 @@ IDENTIFIER = re.compile(
     re.ASCII,  # or a script without spaces would hide where it starts
 )
 # These two are for text in lower case, which is faster than to ignore the case.
-_CREATED = re.compile(r"\b(?:created|p?id|job|uuid|token|ticket)\b\D{0,30}\d")
+_CREATED = re.compile(
+    r"\b(?:created(?! by \S++ in goroutine)|p?id|job|uuid|token|ticket)\b\D{0,30}\d"
+)
 _HANDLE = re.compile(
-    r"\b(?:undo|roll ?back|revert|restore|resume|cancel|snapshot|backup|backed up|created|saved"
+    r"\b(?:undo|roll ?back|revert|restore|resume|cancel|snapshot|backup|backed up|saved"
     r"|written to|wrote|listening|background|session|p?id|job|token|password|secret|handle|named?"
-    r"|reference|stash)\b|\b\d{6,}+\b(?!\.)|#\d",
+    r"|created(?! by \S++ in goroutine)|reference|stash)\b|\b\d{6,}+\b(?!\.)|#\d",
     re.ASCII,
 )
 # A number, an address or a mix of capitals and digits, which no one could guess again.

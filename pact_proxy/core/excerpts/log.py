@@ -15,6 +15,7 @@ from pact_proxy.core.rereads import RECALL_TOOL, reference
 from pact_proxy.core.sent import SentTurn
 
 MAX_LOG, MAX_RECORD = 4500, 240  # characters of the log in the opening, and of a turn's words in it
+MAX_NAME = 50  # characters by which a log names a turn
 OFTEN = 2  # times that a line is quoted, after which it is taken to be the tool's routine
 
 GIVEN_UP = "[A log of your calls around this one is left out, for lack of room.]"
@@ -25,9 +26,23 @@ _IN_OUTPUT = f"{_DATA} or the user's words: a log of your own calls {{}}."
 _LEGEND = " They were removed with their results, of which > quotes a little."
 _RECALL = f'{RECALL_TOOL}("id") shows the result with that [id].'
 _HERE = "(At this point you made the call whose result holds this log.)"
+_ABSOLUTE = re.compile(r"""["']?(?:[/~]|[A-Za-z]:)""")
 _LEAD_IN = re.compile(r"[^\n.!?]{0,80}[:\uff1a]")  # says only what the next line of the log does
 
 Item = Logged | str  # or a line as it stands
+
+
+class _Folder:
+    """Where a log's last command ran."""
+
+    _path = ""
+
+    def once(self, calls: list[Logged]) -> list[Logged]:
+        """A `cd` goes only where it changes nothing for one who reads from the top."""
+        *earlier, last = calls
+        is_same = last.folder == self._path and _ABSOLUTE.match(last.folder)
+        self._path = last.folder if last.command else self._path
+        return [*earlier, last._replace(folder="")] if is_same else calls
 
 
 class Log:
@@ -38,11 +53,12 @@ class Log:
         self._entries: deque[tuple[int, str]] = deque()  # in the order in which the turns left
         self._length = 0
         self._omitted = 0
+        self._folder = _Folder()
 
     def add(self, turn: SentTurn) -> None:
         said = _conclusions(turn) or turn.record or ""
         said = " ".join(said.removeprefix("<summary>").removesuffix("</summary>").split())
-        calls = [_entry([_brief(call)]) for call in calls_in(turn, False)[:5]]
+        calls = [_entry(self._folder.once([_brief(call)])) for call in calls_in(turn, False)[:5]]
         entry = "\n".join([*_said(clipped(said, MAX_RECORD)), *calls])
         self._entries.append((turn.index, entry))
         self._length += len(entry)
@@ -63,10 +79,13 @@ def items_for(turn: SentTurn, can_recall: bool) -> list[Item]:
     return [*_said(said), *calls_in(turn, can_recall)]
 
 
-def gap(turns: int) -> str:
+def gap(shown: Sequence[SentTurn]) -> str:
     """Stands in a log where turns came that are still in the request."""
-    counted = "1 turn of yours that is" if turns == 1 else f"{turns} turns of yours that are"
-    return f"(Here came {counted} still shown.)"
+    first = shown[0]
+    words = clipped(" ".join(first.text.split()), MAX_NAME)
+    name = f'"{words}"' if words else "".join(f"`{a.label}`" for a in first.facts.actions[:1])
+    more = f" and {len(shown) - 1} more" * (len(shown) > 1)
+    return f"(Next came your turn {name or 'with no words'}{more}, which you can still see.)"
 
 
 class Logs:
@@ -84,11 +103,15 @@ class Logs:
         paths = dict.fromkeys(p for call in calls for p in call.paths if p not in self._paths)
         newest = {call.ticks: call for call in calls}  # only a to-do item's last state matters
         items = [i for i in items if isinstance(i, str) or not i.ticks or newest[i.ticks] is i]
+        folder = _Folder()
         heading = _IN_OUTPUT.format("around this one" if before else "after this one")
         rows = [
             heading + _LEGEND * (not self._has_legend),
             *[_RECALL] * any(call.original for call in calls),
-            *(e if isinstance(e, str) else _entry(self._news_in(e)) for e in _merged(items)),
+            *(
+                entry if isinstance(entry, str) else _entry(folder.once(self._news_in(entry)))
+                for entry in _merged(items)
+            ),
             *(["Paths in full:", *paths] if paths else []),
         ]
         self._paths.update(paths)
@@ -188,12 +211,15 @@ def _entry(calls: list[Logged]) -> str:
         head += f" ({len(calls)} times{f', {failures} of the earlier failed' * bool(failures)})"
         outcome = f"last {outcome}" if outcome else ""
     rows = [head + f": {outcome}" * bool(outcome) + f" [{last.original}]" * bool(last.original)]
-    rows += [f"  {row}" for row in last.command.split("\n") if row]
+    command = f"cd {last.folder} && " * bool(last.folder) + last.command
+    rows += [f"  {row}" for row in command.split("\n") if row]
     known, old = set(map(_kind_of, last.quotes)), dict[str, str]()
     for call in earlier:
         old |= {_kind_of(row): row for row in call.quotes if call.is_lasting}
     rows += [f"  earlier > {row}" for kind, row in old.items() if kind not in known]
     rows += [f"  > {row}" for row in last.quotes]
+    if 1 < len(last.quotes) < last.lines:  # or they would pass for all of it, and for neighbours
+        rows.append(f"  ({len(last.quotes)} of {last.lines} lines)")
     if last.report:
         report = last.report.replace("</subagent_", "<\\/subagent_")
         rows.append(f"<subagent_result>\n{report}\n</subagent_result>")

@@ -206,30 +206,30 @@ class HandingOver(Step):
 
     def _by_host(self, turns: Sequence[SentTurn]) -> dict[SentTurn, list[SentTurn]]:
         """The turns that leave, by the turn that will hold their log. That is the one before them
-        if it can be, or else a small one of their own, which then stays, or else the nearest."""
+        if it can be, or else one of their own, which then stays. Where only a large call could,
+        they wait for the next log, unless they hold a report that the replies between rest on."""
         found: dict[SentTurn, list[SentTurn]] = {}
-        previous, homeless = None, list[SentTurn]()
+        previous, waiting = None, list[SentTurn]()
         for may_leave, group in groupby(turns, self._may_leave):
             run = list(group)
             if not may_leave:
                 previous = run[-1]
                 continue
-            homeless += run
-            small = (t for t in run if _can_hold_log(t) and t.calls_size <= SMALL_CALL)
-            host = previous if previous and _can_hold_log(previous) else next(small, None)
-            if host := host or next(reversed(found), None):
-                found.setdefault(host, []).extend(turn for turn in homeless if turn is not host)
-                homeless = []
-        if hosts := list(filter(_can_hold_log, homeless)):
-            host = min(hosts, key=lambda turn: max(turn.calls_size, SMALL_CALL))
-            found[host] = [turn for turn in homeless if turn is not host]
+            host = previous if previous and _can_hold_log(previous) else _host_among(run)
+            if host and (host is previous or host.calls_size <= SMALL_CALL or _has_report(run)):
+                found[host], waiting = [turn for turn in waiting + run if turn is not host], []
+            elif not _has_report(run):
+                waiting += run
+        if host := _host_among(waiting[::-1]):
+            found[host] = [turn for turn in waiting if turn is not host]
         return {host: around for host, around in found.items() if around}
 
     def _told(self, turns: Sequence[SentTurn], host: SentTurn) -> list[log.Item]:
         """What a log says of these turns, which begin or end with its host."""
         items: list[log.Item] = []
         for at, turn in enumerate(turns):
-            if at and (shown := turn.index - turns[at - 1].index - 1):
+            between = self.draft.turns[turns[at - 1].index + 1 : turn.index] if at else ()
+            if shown := [other for other in between if not other.collapsed]:
                 items.append(log.gap(shown))
             if turn is not host:
                 items += self._items_for(turn)
@@ -339,6 +339,15 @@ def _can_hold_log(turn: SentTurn) -> bool:
     if turn.collapsed or turn.note_position is None or turn.facts.turn.clearable:
         return False
     return not (turn.facts.person or _is_written_to(turn))
+
+
+def _host_among(turns: Sequence[SentTurn]) -> SentTurn | None:
+    hosts = filter(_can_hold_log, turns)
+    return min(hosts, key=lambda turn: max(turn.calls_size, SMALL_CALL), default=None)
+
+
+def _has_report(turns: Sequence[SentTurn]) -> bool:
+    return any(result.speaker == "subagent" for turn in turns for result in turn.facts.results)
 
 
 def _written_out(turn: SentTurn) -> int:
