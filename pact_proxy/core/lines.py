@@ -23,6 +23,7 @@ _ERROR_HINTS = (
     *("No such", "not ", "denied", "n fault", "timed out", *"✗✕✖❌●"),
     *("E: ", "CONFLICT", "rejected", "Killed", "ld: ", "Unhandled", "HTTP/", "*** ", "dumped"),
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")  # stays in the output of an unknown program
 VERDICT = re.compile(
     r"\b\d{1,7} (?:passed|failed|passing|failing)\b|^(?:OK|FAILED|PASS|FAIL)(?:$| \()|^Ran \d"
     r"|^test result:|^Tests?(?: Suites| run)?: +\d|^BUILD (?:SUCCESS|FAIL)"
@@ -70,7 +71,7 @@ def plain(text: str) -> Lines:
 def errors_among(rows: Sequence[str]) -> set[str]:
     text = "\n".join(rows)
     suspects = {row for hint in _ERROR_HINTS if hint in text for row in rows if hint in row}
-    return set(filter(_ERROR.search, suspects))
+    return {row for row in suspects if _ERROR.search(_COLOUR.sub("", row))}
 
 
 def covers(new: Set[str], old: Set[str], share: float) -> bool:

@@ -123,6 +123,11 @@ def test_colour_codes_and_redrawn_progress_bars_go():
     assert outputs(step("make", noisy)) == ["ok\n100%\nwindows line\r\nend"]
 
 
+def test_colours_that_tell_old_text_from_new_stay():
+    diff = "Not equal: 5\x1b[31m2\x1b[0m\x1b[32m0\x1b[0m"
+    assert outputs(step("go test", f"\x1b[31mFAIL\x1b[0m\n{diff}")) == [f"FAIL\n{diff}"]
+
+
 def test_a_repeat_shorter_than_its_pointer_stays():
     assert outputs(step("ls", "a\nb\nc"), step("ls", "a\nb\nc")) == ["a\nb\nc"] * 2
 

@@ -89,6 +89,7 @@ def test_the_log_stands_in_a_result_and_tells_what_each_call_did(small):
         "- ran: failed, exit 1",
         "  pytest",
         "  > KeyError: 'tax'",
+        "  (1 of 41 lines)",
         "- edit …/src/rates.py: done",
         "- ran",
         "  ./deploy",
@@ -271,13 +272,39 @@ def test_a_report_stays_before_the_reply_that_rests_on_it(small):
 
 
 def test_a_cd_goes_only_where_the_command_before_ran_in_that_folder(small):
-    folders = ["cd /tmp && ", "cd /tmp && ", "", "cd /tmp && ", "cd src && ", "cd src && "]
-    steps = [step(f"{cd}rm -r x{n}", "") for n, cd in enumerate(folders)]
-    steps.append(step({"cmd": "rm -r y", "workdir": "/my work"}, "", tool="exec_command"))
-    assert re.findall(r"  (.*)rm -r", text_after(*steps)) == [
-        *("cd /tmp && ", "", "", "cd /tmp && ", "cd src && ", "cd src && "),
-        "cd '/my work' && ",
-    ]
+    shop, src = "cd /work/shop && ", "cd src && "
+    steps = [step(f"{cd}rm -r x{n}", "") for n, cd in enumerate([shop, shop, "", shop, src, src])]
+    assert re.findall(r"  (.*)rm -r", text_after(*steps)) == [shop, "", "", shop, src, src]
+
+
+def test_a_calls_folder_and_its_leave_to_quit_the_sandbox_stay(small):
+    call = {"cmd": "go get", "workdir": "/my work", "sandbox_permissions": "require_escalated"}
+    logged = "cd '/my work' && go get  # sandbox_permissions: require_escalated"
+    assert logged in text_after(step(call, "", tool="exec_command"))
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        ("./lint", "\x1b[1m[lint]\x1b[0m \x1b[31mERROR\x1b[0m task failed"),
+        ("ls tests docs", "ls: cannot access 'tests': No such file or directory"),
+    ],
+    ids=["in colour", "of a read"],
+)
+def test_an_error_in_the_middle_of_an_output_is_quoted(small, command, line):
+    assert f"> {line}" in text_after(step(command, f"{source('a')}\n{line}\n{source('b')}"))
+
+
+def test_the_status_that_a_pipe_echoes_is_not_the_commands(small):
+    lint = step('./lint | head -40; echo "exit: $?"', f"{source('finding')}\nexit: 0")
+    assert "exit 0" not in text_after(lint)
+
+
+def test_a_log_never_stands_before_a_result_that_is_older(small):
+    messages = run(step("ls", "a.py"), step("cat AGENTS.md", source("rule")), *reads(3), done())
+    messages[2]["tool_calls"] += messages.pop(4)["tool_calls"]
+    text = "\n".join(message["content"] for message in plan(messages)[0])
+    assert text.index(source("rule")) < text.index("<earlier_turns>")
 
 
 def test_no_cut_hides_a_step_that_changes_something(small):
@@ -286,10 +313,10 @@ def test_no_cut_hides_a_step_that_changes_something(small):
     assert "(in the cut part: git commit --no-verify -m)" in text
 
 
-def test_a_read_that_showed_no_file_says_so_and_gives_no_path(small):
+def test_a_read_that_showed_no_file_says_so_with_its_whole_path(small):
     text = text_after(step({"file_path": "/a/b/typo/c.py"}, "File does not exist.", tool="Read"))
-    assert "- read …/typo/c.py\n  > File does not exist." in text
-    assert "/a/b/typo" not in text
+    assert "- read /a/b/typo/c.py\n  > File does not exist." in text
+    assert text.count("/a/b/typo") == 1
 
 
 def test_quotes_give_the_cause_of_a_failure_and_say_how_little_they_are(small):
@@ -324,7 +351,8 @@ def test_only_the_last_state_of_a_to_do_item_is_logged(small):
     ("footer", "times"), [("Executed on tab 7", 2), ("Error: the tab is frozen", 5)]
 )
 def test_what_a_tool_says_every_time_is_quoted_twice_unless_it_is_an_error(small, footer, times):
-    text = text_after(*(step(f"./click {n}", f"clicked {n}\n{footer}") for n in range(5)))
+    clicks = (step({"n": n}, f"clicked {n}\n{footer}", tool="browser_click") for n in range(5))
+    text = text_after(*clicks)
     assert (text.count("> clicked"), text.count(footer)) == (5, times)
 
 

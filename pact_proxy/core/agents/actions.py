@@ -105,11 +105,13 @@ def _meaning(
 
 
 def _as_typed(arguments: Arguments, key: str) -> tuple[str, ...]:
-    """A folder that the call names becomes a `cd`."""
+    """A folder that the call names becomes a `cd`, and leave to quit the sandbox a comment."""
     command = arguments.get(key)
     lines = [str(item) for item in command] if isinstance(command, list) else [str(command or "")]
     if key != "commands" and len(lines) > 1:  # the words of one command, such as `bash -lc …`
         lines = lines[2:] if len(lines) == 3 and lines[1] in ("-c", "-lc") else [" ".join(lines)]
+    rights = [f"  # {k}: {v}" for k, v in arguments.items() if v and "sandbox" in k.lower()]
+    lines = [line + "".join(rights) for line in lines]
     folder = next((arguments[name] for name in _FOLDER_KEYS if arguments.get(name)), "")
     return tuple(f"cd {shlex.quote(str(folder))} && {line}" if folder else line for line in lines)
 

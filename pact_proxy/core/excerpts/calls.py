@@ -22,6 +22,8 @@ MAX_IDS = 6  # from text that is cut off
 _FOLDERS = re.compile(r"(?<![^\s='\"])[~/](?:[\w.@-]*+/){2,30}(?=[\w.@-]++/)")
 _SAYS_SOMETHING = re.compile(r"\w[^\w{\[]*+$")  # unlike a line that opens or closes JSON
 _CAUSE = re.compile(r"\w[:\]] \S++ \S++ \w")  # unlike a bare `FAIL` or a test's name
+_PIPES_THEN_ECHOES = re.compile(r"\| ?(?:head|tail)\b[^|$]*+\$\?")  # the status of `tail`
+_COMPLAINT = re.compile(r"\w++: .{0,300}(?:No such file or directory|Permission denied)$")
 _ESCAPE = re.compile(r"\\[nrt]")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*+>?")
 
@@ -57,15 +59,18 @@ def _logged(action: Action, results: list[Result], can_recall: bool) -> Logged:
     folder, command = _command_of(does)
     name = "ran" if command else _named(action)
     is_like_others = not command and (does.writes or does.kind == "plan")
-    is_refused = bool(does.shows) and any(map(_shows_no_file, results))
-    files = [*does.writes, *(file.path for file in does.shows if not is_refused)]
+    has_failed = any(result.ending == "badly" for result in results)
+    files = [*does.writes, *(file.path for file in does.shows)]
+    if not command and files and (has_failed or any(map(_shows_no_file, results))):
+        # The path may be mistyped, so it stands whole, and not among those that were touched.
+        name, files = f"{name.partition(' ')[0]} {', '.join(files)}", []
     typed = {row.replace("\\", "/"): row for row in action.body.split("\n", 9) if "\\" in row}
     call = Logged(
         f"{name} {does.writes}" if is_like_others else action.signature,
         name,
         command,
         outcome_of(results),
-        any(result.ending == "badly" for result in results),
+        has_failed,
         paths=tuple(typed.get(path, path) for path in files if path not in f"{name} {command}"),
         is_edit=bool(does.writes),
         folder=folder,
@@ -118,6 +123,8 @@ def outcome_of(results: Sequence[Result]) -> str:
         return f"failed, exit {code}" if code else "mentions a failure"
     if not any(r.ending == "well" and r.action.does.effect != "reads" for r in results):
         return ""
+    if any(_PIPES_THEN_ECHOES.search(c) for r in results for c in r.action.does.commands):
+        return ""
     return "done" if code is None else f"exit {code}"
 
 
@@ -128,7 +135,8 @@ def quotes_of(result: Result) -> list[str]:
     is_quiet = does.effect == "reads" or does.kind == "plan" or bool(does.shows)
     is_quiet &= not _shows_no_file(result)
     if result.ending != "badly" and (is_quiet or (does.effect, result.ending) == ("edits", "well")):
-        return []
+        complaints = (rows[at] for at in printed if _COMPLAINT.match(rows[at]))
+        return [clipped(row, MAX_QUOTE) for row in complaints][:1] if does.commands else []
     # Beside the text, JSON may name what goes on running, or what the call made.
     is_open = does.effect == "unknown" and result.exit_code is None
     around = [_quoted("…".join(lines.envelope), True)] if lines.envelope and is_open else []
@@ -179,7 +187,8 @@ def _command_of(does: Meaning) -> tuple[str, str]:
     cut = [
         verb
         for verb, head in zip(verbs, heads, strict=True)
-        if text.count(head) < heads.count(head)
+        if text.count(head) < heads.count(head) and text.count(verb) < verbs.count(verb)
+        if any(head in command for command in commands)  # a cmdlet comes under a program's name
     ]
     hidden = ", ".join(list(dict.fromkeys(cut))[:MAX_IDS])
     return folders[0], text + f"\n(in the cut part: {hidden})" * bool(hidden)

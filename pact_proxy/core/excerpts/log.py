@@ -26,7 +26,7 @@ _IN_OUTPUT = f"{_DATA} or the user's words: a log of your own calls {{}}."
 _LEGEND = " They were removed with their results, of which > quotes a little."
 _RECALL = f'{RECALL_TOOL}("id") shows the result with that [id].'
 _HERE = "(At this point you made the call whose result holds this log.)"
-_ABSOLUTE = re.compile(r"""["']?(?:[/~]|[A-Za-z]:)""")
+_LONG_PATH = re.compile(r"""["']?(?:[/~]|[A-Za-z]:).{7}""")  # absolute, unlike `cd src`
 _LEAD_IN = re.compile(r"[^\n.!?]{0,80}[:\uff1a]")  # says only what the next line of the log does
 
 Item = Logged | str  # or a line as it stands
@@ -40,7 +40,7 @@ class _Folder:
     def once(self, calls: list[Logged]) -> list[Logged]:
         """A `cd` goes only where it changes nothing for one who reads from the top."""
         *earlier, last = calls
-        is_same = last.folder == self._path and _ABSOLUTE.match(last.folder)
+        is_same = last.folder == self._path and _LONG_PATH.match(last.folder)
         self._path = last.folder if last.command else self._path
         return [*earlier, last._replace(folder="")] if is_same else calls
 
@@ -119,9 +119,10 @@ class Logs:
         return _tagged("earlier_turns", rows)
 
     def _news_in(self, calls: list[Logged]) -> list[Logged]:
-        """What a tool prints with every answer is not quoted again, unless it tells the outcome."""
+        """What a tool prints with every answer is not quoted again, unless it may tell the outcome,
+        as any line of a shell command's may."""
         *earlier, last = calls
-        if last.has_failed:
+        if last.has_failed or last.command:
             return calls
         errors = errors_among(last.quotes)
         news = [
@@ -218,7 +219,7 @@ def _entry(calls: list[Logged]) -> str:
         old |= {_kind_of(row): row for row in call.quotes if call.is_lasting}
     rows += [f"  earlier > {row}" for kind, row in old.items() if kind not in known]
     rows += [f"  > {row}" for row in last.quotes]
-    if 1 < len(last.quotes) < last.lines:  # or they would pass for all of it, and for neighbours
+    if 0 < len(last.quotes) < last.lines:  # or they would pass for all of it
         rows.append(f"  ({len(last.quotes)} of {last.lines} lines)")
     if last.report:
         report = last.report.replace("</subagent_", "<\\/subagent_")

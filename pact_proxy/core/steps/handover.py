@@ -338,7 +338,8 @@ def _can_hold_log(turn: SentTurn) -> bool:
     """In plain output, which the provider will not clear, and with nobody's words after it."""
     if turn.collapsed or turn.note_position is None or turn.facts.turn.clearable:
         return False
-    return not (turn.facts.person or _is_written_to(turn))
+    is_last = turn.note_position == turn.outputs[-1].result.position  # or it would seem earlier
+    return is_last and not (turn.facts.person or _is_written_to(turn))
 
 
 def _host_among(turns: Sequence[SentTurn]) -> SentTurn | None:
