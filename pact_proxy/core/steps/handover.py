@@ -52,8 +52,8 @@ class Terms(NamedTuple):
 
 CAREFUL = Terms(
     tail=4000,
-    calls=14_000,
-    calls_after_pause=8000,
+    calls=18_000,
+    calls_after_pause=12_000,
     after_pause=8000,
     between_tasks=45_000,
     mid_task=80_000,
