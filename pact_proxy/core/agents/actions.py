@@ -29,6 +29,7 @@ _COMMENTARY = {
 }
 _LABEL_KEYS = ("command", "cmd", "commands", "pattern", "query")
 _FOLDER_KEYS = ("workdir", "cwd", "dir_path", "directory")
+_COMMENT = "  # "
 _CONTENT_KEYS = {"content", "contents", "file_text"}
 _GAP = re.compile(r"[ /]")
 _EDGE = re.compile(r"^(?:\w++|\W)")
@@ -110,7 +111,7 @@ def _as_typed(arguments: Arguments, key: str) -> tuple[str, ...]:
     lines = [str(item) for item in command] if isinstance(command, list) else [str(command or "")]
     if key != "commands" and len(lines) > 1:  # the words of one command, such as `bash -lc …`
         lines = lines[2:] if len(lines) == 3 and lines[1] in ("-c", "-lc") else [" ".join(lines)]
-    rights = [f"  # {k}: {v}" for k, v in arguments.items() if v and "sandbox" in k.lower()]
+    rights = [f"{_COMMENT}{k}: {v}" for k, v in arguments.items() if v and "sandbox" in k.lower()]
     lines = [line + "".join(rights) for line in lines]
     folder = next((arguments[name] for name in _FOLDER_KEYS if arguments.get(name)), "")
     return tuple(f"cd {shlex.quote(str(folder))} && {line}" if folder else line for line in lines)
@@ -150,7 +151,7 @@ def _label(name: str, arguments: Arguments, does: Meaning) -> str:
         path.rpartition(":/")[2] for path in does.writes or [file.path for file in does.shows]
     ]
     if not given and does.commands:
-        subject = without_cd(does.commands[0])[1]
+        subject = without_cd(does.commands[0])[1].partition(_COMMENT)[0]
     elif not given and not paths:
         subject += " ".join(word for word in does.words[:3] if len(word) <= MAX_LABEL)
     subject = " ".join([subject.strip(), *(path for path in paths[:2] if path not in subject)])
