@@ -40,9 +40,12 @@ $(BIN)/uv:
 	$(UV) --python .venv --constraints $(LOCK) --editable .
 	@touch $@
 
-# pip, unlike uv, finds a torch wheel that the machine keeps on disk.
+# The machine may keep a torch wheel on disk. uv unpacks it faster, but reads no setting of pip's.
+INSTALL_TORCH := $(if $(PIP_FIND_LINKS),\
+	$(UV) --python .venv $(addprefix --find-links=,$(PIP_FIND_LINKS)),$(PIP) --no-compile)
+
 .venv/.dev: .venv/.proxy
-	$(PIP) --constraint $(LOCK) --no-compile $(TORCH)
+	$(INSTALL_TORCH) --constraint $(LOCK) $(TORCH)
 	$(UV) --python .venv --constraints $(LOCK) --editable '.[hylat]' --group dev
 	@touch $@
 

@@ -1,5 +1,6 @@
 """The system's Chromium, for the report's tests and the dashboard's."""
 
+import shutil
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
@@ -14,7 +15,8 @@ PATIENCE = 60_000  # milliseconds
 @contextmanager
 def chromium():
     """Playwright runs an event loop in this thread, so hold it no longer than one module."""
-    program = require("chromium")
+    # The whole browser draws a toolbar for each page, which takes longer than the page.
+    program = shutil.which("chromium-headless-shell") or require("chromium")
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
