@@ -14,7 +14,7 @@ from pact_proxy.gateway.capacity import Capacity, Held
 from tests.core.chat import source
 from tests.gateway.agents import Tenant, action, conversation_of, unique
 from tests.support.metrics import metric
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.process import eventually
 from tests.support.provider import Provider, Reply
 from tests.support.proxy import THROUGH_LITELLM, pact_serve
@@ -97,7 +97,7 @@ class Session:
 def world(tmp_path_factory):
     with Provider() as provider:
         provider.default = model = Model(provider)
-        config = litellm_config(provider.url)
+        config = small_config(provider.url)
         claude = {"model": f"anthropic/{CLAUDE}", "api_base": provider.url}
         gpt = {"model": f"openai/{GPT}", "api_base": f"{provider.url}/v1", "api_key": "key"}
         dear = {"input_cost_per_token": 1e-6, "cache_read_input_token_cost": 3e-7}

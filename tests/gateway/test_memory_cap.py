@@ -18,7 +18,7 @@ from tests.core.chat import TOOLS, builds, run
 from tests.gateway.agents import Tenant, action
 from tests.support.conversation import PATHS
 from tests.support.metrics import metric
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.process import eventually
 from tests.support.provider import Reply
 from tests.support.proxy import pact_serve
@@ -149,7 +149,7 @@ def test_one_tenants_large_requests_leave_room_for_others(proxy, provider):
 
 @pytest.fixture(scope="module")
 def small(provider_server, tmp_path_factory):
-    config, env = litellm_config(provider_server.url), {"PACT_MAX_MEMORY_MB": "100"}
+    config, env = small_config(provider_server.url), {"PACT_MAX_MEMORY_MB": "100"}
     with pact_serve(tmp_path_factory.mktemp("small"), config, env=env) as server:
         yield server
 

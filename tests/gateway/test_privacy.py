@@ -10,7 +10,7 @@ import pytest
 
 from tests.core.chat import system, user
 from tests.gateway.agents import Tenant, conversation_of, unique, work
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.process import eventually
 from tests.support.provider import Call, Reply
 from tests.support.proxy import pact_serve
@@ -20,7 +20,7 @@ CHANNEL = {"x-pact-channel": "build"}
 
 @pytest.fixture(scope="module")
 def private_proxies(provider_server, tmp_path_factory):
-    folder, config = tmp_path_factory.mktemp("private"), litellm_config(provider_server.url)
+    folder, config = tmp_path_factory.mktemp("private"), small_config(provider_server.url)
     no_logging = {**config, "litellm_settings": {"turn_off_message_logging": True}}
     proxies = {
         "PACT_STORE_TEXT": pact_serve(folder / "ours", config, env={"PACT_STORE_TEXT": "false"}),

@@ -10,7 +10,7 @@ from pact_proxy.cli import main
 from tests.core.chat import BLOCK
 from tests.gateway.agents import Tenant, conversation_of, unique, within_one_minute, work
 from tests.support.conversation import Conversation
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.process import eventually
 from tests.support.provider import Reply
 from tests.support.proxy import pact_serve
@@ -38,7 +38,7 @@ def replicas(redis, provider_server, tmp_path_factory):
         **{f"{name}_API_BASE": url for name in ("ANTHROPIC", "OPENAI")},
         **{f"{name}_API_KEY": "provider-key" for name in ("ANTHROPIC", "OPENAI")},
     }
-    both = [pact_serve(folder / name, litellm_config(url), env=env) for name in ("one", "two")]
+    both = [pact_serve(folder / name, small_config(url), env=env) for name in ("one", "two")]
     with ExitStack() as stack:
         for replica in both:
             stack.callback(replica.start().stop)

@@ -3,7 +3,7 @@
 from pact_proxy.core.record import REMINDER
 from tests.core.chat import BLOCK
 from tests.gateway.agents import Tenant, action
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.proxy import pact_serve
 
 GUARDRAIL = """
@@ -22,7 +22,7 @@ def ask_under(mode, provider, folder):
     params = {"guardrail": "guard.Mask", "mode": mode, "default_on": True}
     guardrails = [{"guardrail_name": "mask", "litellm_params": params}]
     provider.say(action("No block.", "first"), action(BLOCK, "second"))
-    with pact_serve(folder, litellm_config(provider.url) | {"guardrails": guardrails}) as proxy:
+    with pact_serve(folder, small_config(provider.url) | {"guardrails": guardrails}) as proxy:
         return Tenant(proxy, "pact").agent(task="Log in with hunter2.").ask()
 
 

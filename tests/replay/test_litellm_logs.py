@@ -7,7 +7,7 @@ import pytest
 
 from tests.replay import logs
 from tests.support.conversation import Conversation
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.process import eventually
 from tests.support.provider import Call, Provider, Reply
 from tests.support.proxy import stock_litellm
@@ -30,7 +30,7 @@ def recorded(tmp_path_factory):
     spend, bodies = folder / "spend.jsonl", []
     spend.touch()
     with Provider() as provider:
-        config = litellm_config(provider.url)
+        config = small_config(provider.url)
         config["litellm_settings"]["callbacks"] = ["spend_logger.handler"]
         with stock_litellm(folder, config, hook=False, env=WHOLE_PROMPTS) as litellm:
             for dialect, model in MODELS.items():

@@ -7,7 +7,7 @@ import pytest
 from pact_proxy.core.rereads import reference
 from tests.store import old_stores
 from tests.store.write_release import FOLDED, FOR_LONG, secret_of
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.proxy import pact_serve
 from tests.support.redis_server import RedisServer
 
@@ -29,7 +29,7 @@ def upgraded(old, provider_server, tmp_path_factory):
             env["PACT_REDIS_URL"] = redis.url
         else:
             old_stores.into_sqlite(old, folder / "home/store.sqlite")
-        yield stack.enter_context(pact_serve(folder, litellm_config(provider_server.url), env=env))
+        yield stack.enter_context(pact_serve(folder, small_config(provider_server.url), env=env))
 
 
 def cut_to(answer, then):

@@ -3,8 +3,10 @@
 None of the product is imported here, so each child loads it afresh, and coverage sees all of it.
 """
 
+import fcntl
 import gc
 import importlib
+import inspect
 import json
 import os
 import runpy
@@ -14,10 +16,12 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from unittest.mock import patch
 
 import coverage
+from coverage import sysmon
 
 from tests.support.process import TRACING, untraced
 from tests.support.reference_tokens import reference_count
@@ -25,8 +29,13 @@ from tests.support.reference_tokens import reference_count
 LIBRARIES = (
     "litellm.proxy.proxy_server",
     # The slowest of those that a proxy imports as it starts, or for its first request.
+    "litellm.a2a_protocol.providers.bedrock_agentcore",
+    "litellm.integrations.otel.logger",
+    "litellm.integrations.shadow_eval_logger",
     "litellm.litellm_core_utils.default_encoding",
     "litellm.proxy.guardrails.guardrail_registry",
+    "litellm.proxy.mcp_server.auth.user_api_key_auth_mcp",
+    "litellm.proxy.mcp_server.mcp_server_manager",
     "litellm.proxy.pass_through_endpoints.llm_passthrough_endpoints",
     "litellm.router_rust.core",
     "mcp.server.mcpserver",
@@ -51,9 +60,19 @@ def load_libraries() -> set[str]:
             importlib.import_module(name)
     with patch.dict(os.environ):
         reference_count("")  # tiktoken keeps the vocabulary
+    prepare_coverage()
     gc.freeze()
     gc.enable()
     return read
+
+
+def prepare_coverage() -> None:
+    """Does once what coverage would do in each child: find every module, and tokenise ours."""
+    inspect.stack()
+    sysmon.compute_multiline_map = cache(sysmon.compute_multiline_map)
+    for folder in ("pact_proxy", "hooks"):
+        for path in Path(folder).absolute().rglob("*.py"):
+            sysmon.compute_multiline_map(str(path))
 
 
 def serve(listener: socket.socket) -> dict:
@@ -65,15 +84,13 @@ def serve(listener: socket.socket) -> dict:
                 client.send(b"%d" % os.waitstatus_to_exitcode(ended[1]))
         if listener in ready:
             client, _ = listener.accept()
-            job, streams, _, _ = socket.recv_fds(client, 1 << 20, 3)
+            job, streams, _, _ = socket.recv_fds(client, 1 << 20, 16)
             if not (pid := os.fork()):
-                for number, stream in enumerate(streams):
-                    os.dup2(stream, number)
                 for each in (listener, client, *children.values()):
                     each.close()
-                for stream in streams:
-                    os.close(stream)
-                return json.loads(job)
+                job = json.loads(job)
+                renumber(streams, job["files"])
+                return job
             for stream in streams:
                 os.close(stream)
             children[pid] = client
@@ -82,6 +99,15 @@ def serve(listener: socket.socket) -> dict:
     for pid in children:
         os.kill(pid, signal.SIGKILL)
     os._exit(0)
+
+
+def renumber(streams: list[int], numbers: list[int]) -> None:
+    aside = [fcntl.fcntl(stream, fcntl.F_DUPFD, max(numbers) + 1) for stream in streams]
+    for stream in streams:
+        os.close(stream)
+    for stream, number in zip(aside, numbers, strict=True):
+        os.dup2(stream, number)
+        os.close(stream)
 
 
 def become(job: dict, read: set[str], given: dict[str, str]) -> None:
@@ -103,7 +129,10 @@ def become(job: dict, read: set[str], given: dict[str, str]) -> None:
     if any(Path(path, "sitecustomize.py").exists() for path in paths):
         sys.modules.pop("sitecustomize", None)
         importlib.import_module("sitecustomize")
-    if command[0] == sys.executable:
+    if command[0] == sys.executable and command[-2] == "-m":
+        del sys.argv[1:]
+        runpy.run_module(command[-1], run_name="__main__", alter_sys=True)
+    elif command[0] == sys.executable:
         _, flag, code, *args = command
         sys.argv, sys.path[0] = [flag, *args], ""
         exec(code, {"__name__": "__main__"})

@@ -89,7 +89,7 @@ class Forked:
         self, command: list[str], cwd: Path, env: Mapping[str, str], streams: list[int]
     ) -> None:
         self.args, self.returncode = command, None
-        job = {"command": command, "cwd": cwd, "env": dict(env)}
+        job = {"command": command, "cwd": cwd, "env": dict(env), "files": [0, 1, 2]}
         self._server = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._server.connect(fork_server.start())
         socket.send_fds(self._server, [json.dumps(job, default=os.fspath).encode()], streams)

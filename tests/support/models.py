@@ -27,18 +27,28 @@ MODELS = {
 # One name for several deployments, and a second name for one of the names above.
 MIXED = [("mixed", "openai/gpt-4.1"), ("mixed", "deepseek/deepseek-reasoner")]
 GROUP_ALIASES = {"nickname": "small-window"}
+# A retry or a cooldown would hide a refusal, or carry it into the next test.
+NO_SECOND_TRY = {"num_retries": 0, "disable_cooldowns": True}
 
 
 def litellm_config(provider_url: str) -> dict[str, Any]:
     return {
         "model_list": [_deployment(*named, provider_url) for named in [*MODELS.items(), *MIXED]],
-        # A retry or a cooldown would hide a refusal, or carry it into the next test.
         "router_settings": {
-            "num_retries": 0,
-            "disable_cooldowns": True,
+            **NO_SECOND_TRY,
             "fallbacks": [{"with-fallback": ["small-window"]}],
             "model_group_alias": dict(GROUP_ALIASES),
         },
+        "litellm_settings": {},
+    }
+
+
+def small_config(provider_url: str) -> dict[str, Any]:
+    """For a proxy of one test's own: LiteLLM starts later with each model."""
+    usual = ("gpt-5", "gpt-4.1", "claude-sonnet-4-5", "claude-opus-5-5")
+    return {
+        "model_list": [_deployment(name, MODELS[name], provider_url) for name in usual],
+        "router_settings": dict(NO_SECOND_TRY),
         "litellm_settings": {},
     }
 

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import subprocess
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +11,7 @@ from threading import Thread
 import httpx
 import pytest
 
+from tests.support import forked
 from tests.support.process import clean_environment, eventually
 from tests.support.provider import Call, Reply
 from tests.trial.runs import steady
@@ -96,11 +96,12 @@ def test_after_a_kill_only_the_call_in_flight_is_made_again(trial, provider):
     provider.say(*[steady] * 4, Reply("Too late.", stall=120))
     command = [Path(sys.executable).with_name("pact-proxy"), *trial.arguments("--points", 3, "-y")]
     env = clean_environment() | {"PACT_HOME": os.environ["PACT_HOME"]}
-    with subprocess.Popen(command, env=env) as process:
-        try:
-            eventually(lambda: len(provider.requests) == 5, 300)
-        finally:
-            process.kill()
+    process = forked.spawn(command, Path.cwd(), env, sys.__stdout__, sys.__stderr__)
+    try:
+        eventually(lambda: len(provider.requests) == 5, 300)
+    finally:
+        process.kill()
+        process.wait()
     found = trial.figures("--points", 3)
     assert (found["points"], found["calls_reused"], len(provider.requests)) == (3, 4, 10)
     assert found["dollars"] > 4096 * 15e-6  # the lost call counts, at its worst

@@ -5,14 +5,14 @@ from contextlib import ExitStack
 import pytest
 
 from tests.e2e.faults.rig import HASTY_MODEL, MODEL, Run, wait_for_store
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.proxy import pact_serve
 from tests.support.redis_server import RedisServer
 
 
 @pytest.fixture(scope="session")
 def servers(provider_server, tmp_path_factory):
-    folder, config = tmp_path_factory.mktemp("replicas"), litellm_config(provider_server.url)
+    folder, config = tmp_path_factory.mktemp("replicas"), small_config(provider_server.url)
     usual = next(d["litellm_params"] for d in config["model_list"] if d["model_name"] == MODEL)
     hasty = {"model_name": HASTY_MODEL, "litellm_params": {**usual, "timeout": 1}}
     config["model_list"].append(hasty)
