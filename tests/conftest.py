@@ -1,10 +1,11 @@
+import atexit
 import gc
 import os
 import sys
 
 import pytest
 from coverage import Coverage
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support.faults import FAULT_ENV
 from tests.support.forked import fork_server
@@ -12,12 +13,17 @@ from tests.support.models import litellm_config
 from tests.support.provider import Provider
 from tests.support.proxy import THROUGH_LITELLM, Proxy, pact_serve
 from tests.support.redis_server import RedisServer
+from tests.support.reference_tokens import remember_tokens
 
-settings.register_profile("seeded", derandomize=True, deadline=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 sys.dont_write_bytecode = False  # uv compiles nothing, so each run would compile torch anew
-gc.set_threshold(10_000)
+gc.set_threshold(100_000)
+atexit.register(gc.freeze)
+remember_tokens()
 
 
 def pytest_addoption(parser):
@@ -26,13 +32,14 @@ def pytest_addoption(parser):
         action="store_true",
         help="under `coverage run`, trace the processes that tests start, but not pytest's own",
     )
+    # Here, because a folder's conftest.py imports torch before the options are parsed.
+    if "--trace-only-children" in sys.argv and (tracing := Coverage.current()):
+        tracing.stop()
 
 
 def pytest_configure(config):
     fork_server.allow()
     config.add_cleanup(fork_server.close)
-    if config.getoption("--trace-only-children") and (tracing := Coverage.current()):
-        tracing.stop()
 
 
 def pytest_collection_finish():

@@ -27,6 +27,7 @@ class Cluster:
         self.folder = folder
         # Its own home and kubeconfig, so that no command can reach the developer's cluster.
         self.env = clean_environment() | {"HOME": str(folder), "KUBECONFIG": f"{folder}/config"}
+        self.env["GOGC"] = "800"  # Go's programs then collect an eighth as often
 
     def run(self, program, *args, stdin=""):
         done = subprocess.run(

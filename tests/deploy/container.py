@@ -48,7 +48,9 @@ class Container(ServerProcess):
         if "exec" in probe:
             return self.exec(*probe["exec"]["command"]).returncode == 0
         try:
-            return httpx.get(self.url + probe["httpGet"]["path"], trust_env=False).is_success
+            return httpx.get(
+                self.url + probe["httpGet"]["path"], trust_env=False, verify=False
+            ).is_success
         except httpx.TransportError:
             return False
 

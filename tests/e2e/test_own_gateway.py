@@ -18,6 +18,7 @@ from pact_hooks.releases import NEWEST_TESTED
 
 from tests.support.bytecode import lend_bytecode
 from tests.support.conversation import DIALECTS, Conversation, stream_events
+from tests.support.less_gc import LESS_GC
 from tests.support.models import litellm_config
 from tests.support.process import clean_environment, eventually
 from tests.support.programs import require
@@ -68,7 +69,7 @@ def gateways(provider_server, tmp_path_factory):
     config |= VALUES["proxy_config"] | {"general_settings": {"custom_auth": "keys.authenticate"}}
     with ExitStack() as running:
         redis = running.enter_context(RedisServer(folder / "redis"))
-        env, started = {"PACT_REDIS_URL": redis.url, "PACT_HOME": ""}, {}
+        env, started = {"PACT_REDIS_URL": redis.url, "PACT_HOME": "", **LESS_GC}, {}
         for age, environment in GATEWAYS.items():
             lend_bytecode(environment)
             started[age] = Proxy([require(environment / "bin/litellm")], folder / age, config, env)

@@ -21,7 +21,7 @@ PAUSE = object()  # in place of a request
 
 def day(provider, dialect, model=CLAUDE, person_at=None, turns=TURNS, lines=110, **fields):
     """The path and each request of an agent that sees progress and long output."""
-    with httpx.Client(base_url=provider.url) as http:
+    with httpx.Client(base_url=provider.url, verify=False) as http:
         agent, bodies = Conversation(http, dialect, model, unique("Fix"), **fields), []
         for number in range(turns):
             step = action("", f"pip install part{number}")
@@ -64,7 +64,7 @@ def send(http, provider, path, bodies, refuse=(), **headers):
 
 def both_ways(proxy, provider, path, bodies, policy=None, refuse=()):
     """The ledger of a run through the proxy, and the bill with none."""
-    with httpx.Client(base_url=provider.url) as http:
+    with httpx.Client(base_url=provider.url, verify=False) as http:
         without_us = send(http, provider, path, bodies, refuse)
     tenant, run = Tenant(proxy, policy), unique("run")
     send(tenant.http, provider, path, bodies, refuse, **{"x-pact-run": run})
@@ -195,7 +195,7 @@ def test_the_advice_to_mark_is_worth_what_markers_save(proxy, provider):
     path, bodies = system_only(provider)
     savings, without_us = both_ways(proxy, provider, path, bodies, "off")
 
-    with httpx.Client(base_url=provider.url) as http:
+    with httpx.Client(base_url=provider.url, verify=False) as http:
         saved = without_us - send(http, provider, path, marked(bodies))
 
     (change,) = savings["changes"]

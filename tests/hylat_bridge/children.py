@@ -5,8 +5,10 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
-from tests.support.process import clean_environment
+from tests.support.less_gc import LESS_GC
+from tests.support.process import clean_environment, untraced
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
@@ -26,7 +28,8 @@ class Child(FORKS.Process):
     def __init__(self, args, log: Path, **env: str) -> None:
         super().__init__(daemon=True)
         self.args, self.log, self.env = list(map(str, args)), log, clean_environment() | env
-        self.start()
+        with patch.dict(os.environ, untraced(os.environ) | LESS_GC, clear=True):
+            self.start()  # the first also starts the server that forks them
 
     def run(self):
         import torch

@@ -104,10 +104,12 @@ class Sidecar(ServerProcess):
 
     def answers(self) -> bool:
         try:
-            return httpx.get(f"{self.url}/health", trust_env=False).is_success
+            return httpx.get(f"{self.url}/health", trust_env=False, verify=False).is_success
         except httpx.TransportError:
             return False
 
     def client(self) -> httpx.Client:
         headers = {"authorization": f"Bearer {TOKEN}"}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        return httpx.Client(
+            base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False
+        )

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.less_gc import LESS_GC
 from tests.support.process import clean_environment
 from tests.support.programs import require
 from tests.support.provider import Call, Reply
@@ -88,7 +89,7 @@ class OpenHands:
 def _run(program, *args, repository, **settings):
     home = repository.parent / "home"
     home.mkdir()
-    env = {**clean_environment(), **OFFLINE, "HOME": str(home), **settings}
+    env = {**clean_environment(), **OFFLINE, **LESS_GC, "HOME": str(home), **settings}
     env["PATH"] = f"{Path(program).parent}:{env['PATH']}"  # gives the agent's shell a `python`
     result = subprocess.run(
         [program, *args],
