@@ -9,8 +9,8 @@ TESTS := $(if $(TEST_PYTHON),.venv-tests,.venv)
 WITH_TORCH := hylat_bridge deploy
 
 RUNNER := pytest
-SIDE_BY_SIDE = $(TESTS)/bin/python -m tests.support.forked \
-	$(MAKE) --jobs $(JOBS) --keep-going --no-print-directory $(SYNC)
+WITH_FORKS := $(TESTS)/bin/python -m tests.support.forked
+SIDE_BY_SIDE = $(MAKE) --keep-going --no-print-directory RUNNER='$(RUNNER)'
 SYNC := $(if $(filter output-sync,$(.FEATURES)),--output-sync)
 
 # Parts of a folder that are suites of their own.
@@ -22,33 +22,39 @@ FILES_core := tests/core --ignore=$(FILES_promises)
 
 FOUND := $(sort $(shell find tests -name 'test_*.py' | cut -d/ -f2))
 # The longest go first, so that all end together.
-LONG := hylat_bridge e2e agents gateway installs deploy promises core replay
-SUITES := $(LONG) $(filter-out $(LONG),$(FOUND))
+LONG := hylat_bridge agents e2e gateway installs deploy hooks store replay trial doctor
+SUITES := $(LONG) promises $(filter-out $(LONG),$(FOUND))
 QUICK := gateway promises core store routes dialects savings $(filter %.py,$(FOUND))
+# These wait for no server and no clock. They run at low priority, on what the others leave idle.
+PATIENT := promises core fuzz dialects savings
 
 # Of these, only the child processes count towards the floor.
 UNTRACED := agents deploy e2e fuzz hylat_bridge installs promises routes
 
-.PHONY: check test test-agents test-slow test-environments $(SUITES:%=suite-%)
+.PHONY: check test patient-suites other-suites test-agents test-environments $(SUITES:%=suite-%)
 
 check: .venv/.dev $(TESTS)/.dev
-	@$(SIDE_BY_SIDE) lint $(addprefix suite-,$(filter $(QUICK),$(SUITES)))
+	@$(WITH_FORKS) $(SIDE_BY_SIDE) $(SYNC) --jobs $(JOBS) \
+		lint $(addprefix suite-,$(filter $(QUICK),$(SUITES)))
 
+test: RUNNER := coverage run -m pytest
 test: test-environments
 	$(BIN)/coverage erase
-	@$(SIDE_BY_SIDE) lint $(SUITES:%=suite-%) RUNNER='coverage run -m pytest'
+	@$(WITH_FORKS) $(SIDE_BY_SIDE) --jobs 2 other-suites patient-suites
 	$(TESTS)/bin/coverage combine --quiet
 	$(TESTS)/bin/coverage report
+
+# Without MAKEFLAGS, each has job slots of its own.
+other-suites:
+	@MAKEFLAGS= $(SIDE_BY_SIDE) $(SYNC) --jobs $(JOBS) \
+		$(addprefix suite-,$(filter-out $(PATIENT),$(SUITES)))
+
+patient-suites:
+	@MAKEFLAGS= nice $(SIDE_BY_SIDE) $(SYNC) --jobs 2 lint $(PATIENT:%=suite-%)
 
 # All ten agents. SWE_AGENT names a checkout of SWE-agent that is installed in its own .venv.
 test-agents: .venv/.dev environments more-environments
 	$(BIN)/pytest --quiet -m '' $(FILES_agents)
-
-# What CI has no time for: further variants of its tests, and twice as many generated runs.
-test-slow: test-environments
-	$(TESTS)/bin/pytest --quiet -m slow tests/e2e tests/hooks
-	$(BIN)/pytest --quiet -m slow tests/hylat_bridge
-	PACT_TEST_EXAMPLES=8 $(TESTS)/bin/pytest --quiet $(FILES_promises)
 
 test-environments: .venv/.dev $(TESTS)/.dev environments gateways
 

@@ -30,10 +30,6 @@ AGENTS = {
 }
 
 
-def slow(name):
-    return pytest.param(name, marks=pytest.mark.slow)
-
-
 @pytest.fixture(scope="module", autouse=True)
 def compiled(proxy):
     for name in ("mini", "openhands"):
@@ -81,9 +77,7 @@ def plain(message):
     return message["role"], text_of(message), calls or message.get("tool_call_id")
 
 
-@pytest.mark.parametrize(
-    "name", ["mini-tools", "openhands-tools", *map(slow, ["mini-text", "openhands-text"])]
-)
+@pytest.mark.parametrize("name", AGENTS)
 def test_under_pact_the_model_receives_only_blocks_and_actions(name, repository, proxy, provider):
     """It omits the block in one turn of three, and would then do harm."""
     agent, last = AGENTS[name], AGENTS[name].finish()
@@ -121,7 +115,7 @@ def test_under_pact_the_model_receives_only_blocks_and_actions(name, repository,
         assert step.prose in text_of(message)
 
 
-@pytest.mark.parametrize("name", ["mini-text", *map(slow, ["mini-tools", "openhands-tools"])])
+@pytest.mark.parametrize("name", ["mini-tools", "mini-text", "openhands-tools"])
 def test_under_balanced_a_run_outgrows_the_window_and_finishes(name, repository, proxy, provider):
     steps = [*scenario.add_long_detour(repository), *scenario.FIX]
     replies = [AGENTS[name].act(step.prose, step.command) for step in steps]

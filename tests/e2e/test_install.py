@@ -54,18 +54,18 @@ def tools(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def install(source, clone, tools, tmp_path):
-    requirement = f"git+{clone.as_uri()}"
-    if source == "wheel":
-        uv("build", "--wheel", "--out-dir", tmp_path, cwd=clone)
-        (requirement,) = tmp_path.glob("*.whl")
-    uv("tool", "install", "--python", sys.executable, requirement, cwd=tmp_path)
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def source(request, clone, tools, tmp_path_factory):
+    """Installs from it."""
+    requirement, folder = f"git+{clone.as_uri()}", tmp_path_factory.mktemp(request.param)
+    if request.param == "wheel":
+        uv("build", "--wheel", "--out-dir", folder, cwd=clone)
+        (requirement,) = folder.glob("*.whl")
+    uv("tool", "install", "--python", sys.executable, requirement, cwd=folder)
+    return request.param
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_has_all_of_the_product_and_no_more(source, clone, tools, tmp_path):
-    install(source, clone, tools, tmp_path)
-
+def test_an_install_has_all_of_the_product_and_no_more(source, clone, tools):
     (packages,) = tools.glob("pact-proxy/lib/*/site-packages")
     (origin,) = packages.glob("pact_proxy-*/direct_url.json")
     assert ("vcs_info" in origin.read_text()) == (source == "git")
@@ -75,10 +75,7 @@ def test_an_install_has_all_of_the_product_and_no_more(source, clone, tools, tmp
         assert (packages / path.relative_to(clone)).exists()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_as_a_tool_it_runs_agents_on_their_logins(source, clone, tools, tmp_path):
-    install(source, clone, tools, tmp_path)
+def test_installed_as_a_tool_it_runs_agents_on_their_logins(source, tools, tmp_path):
     lend_bytecode(tools / "pact-proxy")
     with Sealed(tmp_path) as sealed:
         hosts.log_claude_in(sealed.home)

@@ -57,9 +57,7 @@ def sealed(tmp_path):
         yield sealed
 
 
-@pytest.fixture(
-    scope="module", params=["claude", "codex", pytest.param("gemini", marks=pytest.mark.slow)]
-)
+@pytest.fixture(scope="module", params=COMPARED)
 def runs(request, shared):
     """Each of the first two sessions is resumed the other way, at the account's limit."""
     name, resume = request.param, LAUNCHED[request.param].resume

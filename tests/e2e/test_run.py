@@ -19,6 +19,7 @@ from starlette.testclient import TestClient
 from pact_proxy.serving.local.identity import identity
 from pact_proxy.serving.local.keys import RunKeys
 from tests.core.chat import BLOCK, MUSING
+from tests.support.forked_local import forking_its_proxy
 from tests.support.process import clean_environment, eventually, free_port, untraced
 from tests.support.provider import Reply
 from tests.support.proxy import SCRIPTS
@@ -81,6 +82,15 @@ def user(provider_server, tmp_path_factory):
     user = User(tmp_path_factory.mktemp("user"), *model)
     yield user
     user.type("stop")
+
+
+@pytest.fixture
+def restarter(user, tmp_path):
+    """A user whose proxies start quickly, as forks. Those need the fork server's HOME."""
+    other = User(tmp_path, *user.options)
+    other.env |= untraced(clean_environment()) | forking_its_proxy()
+    yield other
+    other.type("stop")
 
 
 def call(run, method="POST", path="/v1/chat/completions", key=None):
@@ -201,8 +211,8 @@ def test_what_a_command_leaves_behind_holds_the_proxy_until_it_ends(user):
     eventually(lambda: "none; it ends in" in user.type("status").stdout, 60)
 
 
-@pytest.mark.slow
-def test_a_proxy_that_dies_or_is_stopped_keeps_its_address(user, provider):
+def test_a_proxy_that_dies_or_is_stopped_keeps_its_address(restarter, provider):
+    user = restarter
     with user.terminal() as run:
         (first,) = user.proxies()
         os.kill(first, signal.SIGKILL)
@@ -218,11 +228,11 @@ def test_a_proxy_that_dies_or_is_stopped_keeps_its_address(user, provider):
     assert run.returncode == 0
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["idle", "own port"])
-def test_it_comes_back_on_demand_and_ends_by_itself(way, user, provider, tmp_path):
+def test_it_comes_back_on_demand_and_ends_by_itself(way, restarter, provider):
     port = ["--port", str(free_port())] if way == "own port" else []
-    user = User(tmp_path, *user.options, *port)
+    user = restarter
+    user.options += tuple(port)
     with user.terminal(PACT_IDLE_SECONDS="1") as run:
         user.type("stop")
         assert call(run).is_success

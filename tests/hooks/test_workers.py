@@ -2,18 +2,16 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from tests.support.conversation import Conversation
+from tests.support.less_gc import LESS_GC
 from tests.support.metrics import metric
-from tests.support.models import litellm_config
+from tests.support.models import small_config
 from tests.support.process import eventually
 from tests.support.proxy import stock_litellm
 
 
-@pytest.mark.slow
 def test_every_scrape_counts_the_requests_of_all_workers(provider, tmp_path):
-    config, env = litellm_config(provider.url), {"TMPDIR": str(tmp_path)}
+    config, env = small_config(provider.url), {"TMPDIR": str(tmp_path), **LESS_GC}
     with stock_litellm(tmp_path, config, "--num_workers", "2", hook=True, env=env) as gateway:
         eventually(lambda: gateway.log.count("Application startup complete") == 2, 120)
 

@@ -106,7 +106,6 @@ def mean_reward(adapter, lessons):
     return fmean(reward(each, replies[n].text) for n, each in trials)
 
 
-@pytest.mark.slow
 def test_dapo_raises_the_reward(state_adapter, tmp_path):
     # The text arm has learned to guess. The reward now favours one answer, which it is never told.
     start = state_adapter / "text-only"

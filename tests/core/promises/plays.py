@@ -15,7 +15,7 @@ from pact_proxy.models.profile import ModelProfile, profile_of
 from tests.core.promises import wire
 from tests.core.promises.scripts import scripts, steps_of
 
-EXAMPLES = int(os.environ.get("PACT_TEST_EXAMPLES", 4))  # for each dialect and compacting preset
+EXAMPLES = int(os.environ.get("PACT_TEST_EXAMPLES", 8))  # for each dialect and compacting preset
 PROFILES = {
     "unknown": ModelProfile(),
     "claude": profile_of("claude-sonnet-4-5", {}),
