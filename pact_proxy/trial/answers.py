@@ -19,7 +19,9 @@ class Answers:
         self.path = folder / FILE
         self.path.touch(mode=0o600)  # answers quote the logs
         self._lock = Lock()
-        self._db = sqlite3.connect(self.path, 30, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(
+            self.path, timeout=30, isolation_level=None, check_same_thread=False
+        )
         self._db.executescript(
             "CREATE TABLE IF NOT EXISTS calls "
             "(id INTEGER PRIMARY KEY, key TEXT NOT NULL, cost REAL NOT NULL, response TEXT);"

@@ -87,7 +87,7 @@ class Run:
         self._control: Connection | None = None
         self._listener: socket.socket | None = None
         self._child: subprocess.Popen[bytes] | None = None
-        self._is_joined = False
+        self._is_joined = self._was_found = False
         self._holder: Message = {}
 
     def join(self, on_start: Callable[[], object]) -> tuple[Access, Message]:
@@ -153,7 +153,8 @@ class Run:
             self._is_joined = True
             return
         control.close()
-        has_died = self._is_joined and not said
+        # A proxy that is being killed may still have taken our connection.
+        has_died = not said and (self._is_joined or self._was_found)
         self._control, self._is_joined = None, False
         if has_died:
             self._attach()
@@ -175,11 +176,11 @@ class Run:
             fcntl.flock(lock, fcntl.LOCK_EX)
             for path in [self._address] if self._address else folder.glob(f"{self._name}-*.sock"):
                 if control := _connect(path):
-                    self._address = path
+                    self._address, self._was_found = path, True
                     break
                 path.unlink(missing_ok=True)
             else:
-                control = self._start(folder)
+                control, self._was_found = self._start(folder), False
         self._control = control
         tell(control, do="join", run=self._id, **self._holder)
 
