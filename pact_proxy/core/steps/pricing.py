@@ -29,10 +29,9 @@ RECENT = 20  # turns that tell how fast it grows
 
 def folds_may_pay(history: int, profile: ModelProfile) -> bool:
     """Where reads are very cheap, one re-read in a long history costs more than many folds save.
-    There, old output waits for a hand-over. So it does in a short one, if a fold costs thinking."""
+    There, old output waits for a hand-over."""
     read, write = profile.cache_read, profile.cache_write
-    is_short = history < SHORT_HISTORY and not profile.rules.binds_thinking
-    return write - read < DEAR_REWRITE * read or is_short
+    return write - read < DEAR_REWRITE * read or history < SHORT_HISTORY
 
 
 def best_start(
