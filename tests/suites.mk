@@ -24,7 +24,7 @@ FOUND := $(sort $(shell find tests -name 'test_*.py' | cut -d/ -f2))
 # The longest go first, so that all end together.
 LONG := hylat_bridge agents e2e gateway installs deploy hooks store replay trial doctor
 SUITES := $(LONG) promises $(filter-out $(LONG),$(FOUND))
-QUICK := gateway promises core store routes dialects savings $(filter %.py,$(FOUND))
+QUICK := promises core store routes dialects savings $(filter %.py,$(FOUND))
 # These wait for no server and no clock. They run at low priority, on what the others leave idle.
 PATIENT := promises core fuzz dialects savings
 
