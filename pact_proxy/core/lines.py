@@ -49,8 +49,13 @@ class Lines(NamedTuple):
         return list(filterfalse(self.frame.__contains__, range(len(self.shown))))
 
     @property
+    def printed(self) -> dict[int, str]:
+        """Those of them that are not blank, by place and stripped."""
+        return {at: row for at in self.body if (row := self.shown[at].strip())}
+
+    @property
     def texts(self) -> set[str]:
-        """What those say, whatever their order and indentation."""
+        """What the body says, whatever its order and indentation."""
         rows = map(self.contents.__getitem__, self.body) if self.frame else self.contents
         return set(map(str.strip, rows)) - {""}
 

@@ -36,7 +36,7 @@ def plan(runtime: Runtime, request: Read, between_turns: Callable[[], None]) -> 
     member, heard, unheard = _hear(runtime, request, place, policy)
     markers = markers_in(request.body) if profile.rules.marker_cache else []
     family, storage, compaction = _family_of(request), runtime.storage, None
-    marks = Marks(storage.store, place.conversation, family, storage.ttl) if storage else None
+    marks = storage.marks(place.conversation, family) if storage else None
     if policy.mode != "off":
         asked = _with_peers(request.reading.request, heard)
         if marks and family and policy.hand_over and policy.fold != "never":
@@ -182,7 +182,7 @@ def _was_changed(runtime: Runtime, place: Place, family: str) -> bool:
         return False
     requests = (sent for id in ids for sent in storage.conversations.requests(id).values())
     try:
-        found = Marks(storage.store, place.conversation, family, storage.ttl).was_changed() or any(
+        found = storage.marks(place.conversation, family).was_changed() or any(
             sent.tokens_before != sent.tokens_after for sent in requests
         )
     except StoreDown:

@@ -13,7 +13,6 @@ from pact_proxy.gateway.routes import Deployment
 from pact_proxy.gateway.runtime import Runtime
 from pact_proxy.models.families import rules_for
 from pact_proxy.store.base import StoreDown
-from pact_proxy.store.marks import Marks
 
 SECONDS = 3
 FRESH_SECONDS = 60  # after which a new conversation finds a model that has taken over the alias
@@ -37,9 +36,9 @@ def _for_conversation(runtime: Runtime, request: Read) -> bool:
     def ask() -> bool:
         return any(map(_needs, request.route.unnamed))
 
-    if (storage := runtime.storage) and request.place:
+    if runtime.storage and request.place:
         with suppress(StoreDown):
-            marks = Marks(storage.store, request.place.conversation, "", storage.ttl)
+            marks = runtime.storage.marks(request.place.conversation, "")
             return marks.needs_reasoning(request.route.model, ask)
     return ask()
 

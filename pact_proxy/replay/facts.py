@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from pact_proxy.core.agents.arguments import text_in
-from pact_proxy.core.agents.output import json_in
+from pact_proxy.core.agents.output import TERMINAL_CODE, json_in
 from pact_proxy.core.names import words_in
 from pact_proxy.core.turns import Entry, Reply, Turn
 from pact_proxy.replay.sizes import Message, messages_of
@@ -24,7 +24,6 @@ MAX_NAME = 60
 MAX_SHORT_NUMBER = 3  # digits
 KEPT_OF_A_LINE = 60  # a line that is cut after this many characters still shows a use
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*+[a-zA-Z]")
 _NUMBERING = re.compile(r"\A\s*+\d++[:\t→]")
 _UNLIKE_PROSE = re.compile(r"\d|[a-z][A-Z]|[^\W_]_|_[^\W\d_]")
 _SUFFIXES = (
@@ -123,7 +122,7 @@ def unwrapped(text: str) -> str:
 
 def visible_lines(text: str) -> list[str]:
     """As a terminal shows them, without line numbers or blank lines."""
-    rows = _TERMINAL_CODE.sub("", text).split("\n")
+    rows = TERMINAL_CODE.sub("", text).split("\n")
     overwritten = (row.rstrip("\r").rpartition("\r")[2] for row in rows)
     return list(filter(None, (_NUMBERING.sub("", row).rstrip() for row in overwritten)))
 

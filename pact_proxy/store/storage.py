@@ -10,6 +10,7 @@ from pact_proxy.store.base import Backend, Change, Store, StoreDown
 from pact_proxy.store.channels import Channel
 from pact_proxy.store.control import Control
 from pact_proxy.store.conversations import Conversations
+from pact_proxy.store.marks import Marks
 from pact_proxy.store.migrations import FORMAT_VERSION, StoreTooNew, format_of, migrate
 from pact_proxy.store.redis_backend import RedisBackend
 from pact_proxy.store.schema import FORMAT
@@ -37,6 +38,9 @@ class Storage:
 
     def channel(self, tenant: str, name: str) -> Channel:
         return Channel(self.store, tenant, name, self.ttl)
+
+    def marks(self, conversation: str, family: str) -> Marks:
+        return Marks(self.store, conversation, family, self.ttl)
 
     def close(self) -> None:
         self.spending.writer.flush()

@@ -14,7 +14,7 @@ from pact_proxy.core.lines import VERDICT, Lines
 FRAME_LINES = 8  # at each end
 MIN_PAYLOAD = 0.6  # share of a JSON result that one string must take, to count as its output
 
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 # Only its colour tells the old text from the new that touches it.
 _INLINE_DIFF = re.compile(
     r"\x1b\[[349]([12])m[^\x1b\s]++(?:\x1b\[0?m)?\x1b\[[349](?!\1)[12]m\w|\w\x1b\[4[12]m"
@@ -68,7 +68,7 @@ def lines_of(text: str, is_json: bool, does: Meaning, frames: tuple[str, ...]) -
     rows = text.split("\n")
     if does.colours and ("\x1b" in text or "\r" in text):
         rows = [
-            row if _INLINE_DIFF.search(row) else _last_drawn(_TERMINAL_CODE.sub("", row))
+            row if _INLINE_DIFF.search(row) else _last_drawn(TERMINAL_CODE.sub("", row))
             for row in rows
         ]
     frame = _frame(rows, frames)

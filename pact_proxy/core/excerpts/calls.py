@@ -79,12 +79,12 @@ def _logged(action: Action, results: list[Result], can_recall: bool) -> Logged:
         return call._replace(key=f"{call.key} {reports}", report="\n".join(reports))
     if not (largest := max(results, key=lambda result: len(result.text), default=None)):
         return call
-    quotes = [row for result in results for row in quotes_of(result)]
-    if does.ticks and not call.has_failed:
+    if does.ticks and not has_failed:
         return call._replace(ticks=does.ticks)
+    quotes = [row for result in results for row in quotes_of(result)]
     return call._replace(
         quotes=tuple(dict.fromkeys(quotes)),
-        lines=sum(len(_printed(result)) for result in results),
+        lines=sum(len(result.lines.printed) for result in results),
         is_lasting=does.effect == "unknown" and does.kind != "plan" and not largest.is_probe,
         original=reference(largest.text) if can_recall and len(largest.text) > SHORT else "",
     )
@@ -131,7 +131,7 @@ def outcome_of(results: Sequence[Result]) -> str:
 def quotes_of(result: Result) -> list[str]:
     """The lines that say how it ended, and what it may have said only once."""
     lines, does = result.lines, result.action.does
-    rows, printed = lines.shown, _printed(result)
+    rows, printed = lines.shown, lines.printed
     is_quiet = does.effect == "reads" or does.kind == "plan" or bool(does.shows)
     is_quiet &= not _shows_no_file(result)
     if result.ending != "badly" and (is_quiet or (does.effect, result.ending) == ("edits", "well")):
@@ -141,7 +141,7 @@ def quotes_of(result: Result) -> list[str]:
     is_open = does.effect == "unknown" and result.exit_code is None
     around = [_quoted("…".join(lines.envelope), True)] if lines.envelope and is_open else []
     if sum(len(rows[at]) for at in printed) <= SHORT:
-        return [*around, *(rows[at].strip() for at in printed if rows[at].strip() != "{}")]
+        return [*around, *(row for row in printed.values() if row != "{}")]
     worded = [at for at in printed if _SAYS_SOMETHING.search(rows[at][-MAX_QUOTE:])]
     # Whatever is quoted must not look better than the whole did.
     errors = errors_among(rows)
@@ -158,14 +158,11 @@ def quotes_of(result: Result) -> list[str]:
         once = sorted(said_once(lines), key=lambda at: (not names_something(rows[at]), at))
         # Output that is full of ids and links is data. A handle in it would stand at an end.
         handles = within(HANDLES_ROOM, rows, once) if len(once) < MANY else {min(once), max(once)}
-        if sum(len(rows[at]) for at in values(lines)) <= VALUES_ROOM:
-            handles |= values(lines)
+        valued = values(lines)
+        if sum(len(rows[at]) for at in valued) <= VALUES_ROOM:
+            handles |= valued
     handles.intersection_update(worded)
     return [*around, *(_quoted(rows[at].strip(), at in handles) for at in sorted(kept | handles))]
-
-
-def _printed(result: Result) -> list[int]:
-    return [at for at in result.lines.body if result.lines.shown[at].strip()]
 
 
 def _shows_no_file(result: Result) -> bool:

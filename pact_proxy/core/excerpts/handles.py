@@ -57,7 +57,7 @@ def shape_of_line(row: str) -> str:
 
 def said_once(lines: Lines) -> set[int]:
     """The lines that surely hold a handle, and those that are news among lines that count up."""
-    rows = _printed(lines)
+    rows = lines.printed
     shapes = {at: shape_of_line(row) for at, row in rows.items()}
     times = Counter(shapes.values())
     odd = {at for at, shape in shapes.items() if times[shape] < ROUTINE}
@@ -89,7 +89,7 @@ def _irregular(lines: Lines, ends: bool) -> list[int]:
     """Every line but a frame, a copy, or one of a series in which only counters, measures and
     the names of source files change. With `ends`, the first and last of a series too."""
     series: dict[str, list[tuple[int, list[str]]]] = {}
-    for at, row in _printed(lines).items():
+    for at, row in lines.printed.items():
         is_quoted = at and row != lines.shown[at] and _FRAME.match(lines.shown[at - 1])
         if any(map(str.isalnum, row)) and not (is_quoted or _FRAME.match(lines.shown[at])):
             row = _MEASURE.sub("", row[: 3 * MAX_LINE])
@@ -121,10 +121,6 @@ def has_handles(lines: Lines) -> bool:
 def has_labels(lines: Lines) -> bool:
     """Whether some line sets a value apart, as `Kennwort: blaue Ente` does."""
     return any(_SET_APART.search(lines.shown[at].strip()) for at in _irregular(lines, ends=False))
-
-
-def _printed(lines: Lines) -> dict[int, str]:
-    return {at: row for at in lines.body if (row := lines.shown[at].strip())}
 
 
 def _counts(column: Sequence[str]) -> bool:

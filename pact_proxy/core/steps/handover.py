@@ -159,10 +159,11 @@ class HandingOver(Step):
             logs[host] = told.add(self._told(before, host), self._told(after, host))
             gone.update(around)
         staying = [t for t in turns[self._start :] if t not in gone and not t.collapsed]
-        stubs = {o: s for t in staying if t.index < tail for o, s in self._stubs_in(t).items()}
+        before_tail = [turn for turn in staying if turn.index < tail]
+        stubs = {o: s for turn in before_tail for o, s in self._stubs_in(turn).items()}
         # A skill that was in use at an earlier hand-over may be finished by now.
-        older = [turn for turn in turns[1:tail] if not turn.collapsed and turn not in gone]
-        for turn in older:
+        earlier = [turn for turn in turns[1 : self._start] if not turn.collapsed]
+        for turn in earlier:
             if any(output.result.instructs and not output.folded for output in turn.outputs):
                 stubs |= {o: s for o, s in self._stubs_in(turn).items() if o.result.instructs}
         edit = HandOver(
@@ -172,7 +173,7 @@ class HandingOver(Step):
             stubs,
             [
                 (turn, at, log.finished_skill(path))
-                for turn in older
+                for turn in (*earlier, *before_tail)
                 for at, path in turn.facts.skills
                 if at not in turn.replaced and self._is_past(turn.index)
                 if len(turn.facts.turn.entries[at].text) > SHORT_SKILL
