@@ -185,12 +185,10 @@ def test_limits_fail_closed_and_other_keys_go_on(replicas, redis, provider, faul
     def status_of(tenant):
         return tenant.http.post("/v1/chat/completions", json=tenant.agent().body()).status_code
 
-    redis.freeze() if fault == "frozen" else redis.client.config_set("maxmemory", 1)
-    try:
+    with ExitStack() as stack:
+        stack.callback(redis.thaw)
+        redis.freeze() if fault == "frozen" else stack.enter_context(redis.full())
         assert (status_of(limited), status_of(free)) == (503, 200)
-    finally:
-        redis.thaw()
-        redis.client.config_set("maxmemory", 0)
     assert len(provider.requests) == 1
     eventually(lambda: status_of(limited) == 200)
     eventually(lambda: replicas[1].http.get("/pact/keys").is_success)

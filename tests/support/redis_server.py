@@ -1,5 +1,7 @@
 """A real Redis that persists every write, so that it can be killed and restarted."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import redis
@@ -31,3 +33,15 @@ class RedisServer(ServerProcess):
             return True
         except redis.RedisError:
             return False
+
+    @contextmanager
+    def full(self) -> Iterator[None]:
+        """Of someone else's data. A tiny `maxmemory` would also have a proxy sweep its history."""
+        limit = 20_000_000
+        self.client.setrange("ballast", limit, "x")
+        self.client.config_set("maxmemory", limit)
+        try:
+            yield
+        finally:
+            self.client.config_set("maxmemory", 0)
+            self.client.delete("ballast")

@@ -29,7 +29,7 @@ def redis(servers):
     redis, _ = servers
     yield redis
     redis.thaw()
-    redis.start().wait().client.config_set("maxmemory", 0)
+    redis.start().wait()
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.e2e.faults.rig import Run, rising, wait_for_store
-from tests.support.process import eventually
 
 
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
@@ -43,17 +42,13 @@ def test_a_restart_of_redis_loses_nothing(run, redis, replicas):
 
 
 def test_a_full_redis_fails_no_request_and_can_still_be_read(run, redis, replicas):
-    with rising(replicas, "pact_store_faults_total", kind="refused"):
-        redis.client.config_set("maxmemory", 1)
-        run.step_on_each()
-    assert [run.stored_outputs(replica) for replica in replicas] == [run.outputs[:3]] * 2
+    with redis.full():
+        with rising(replicas, "pact_store_faults_total", kind="refused"):
+            run.step_on_each()
+        assert [run.stored_outputs(replica) for replica in replicas] == [run.outputs[:3]] * 2
 
-    def stores_again():
-        run.step_on_each()
-        return all(run.stored_outputs(replica) == run.outputs[:-1] for replica in replicas)
-
-    redis.client.config_set("maxmemory", 0)
-    eventually(stores_again)  # each replica learns of the room with its next poll
+    run.step_on_each()
+    run.wait_until_stored()  # with the turns that came while it was full
 
 
 def test_corrupt_values_change_no_request(run, redis, replicas, provider):
