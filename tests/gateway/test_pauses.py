@@ -70,7 +70,11 @@ class Day:
         self.ask(Reply("On it.", reasoning="A new task."), "Thanks.", policy)
         return f"the {name} 0 total for row 100 " not in json.dumps(self.provider.last.history)
 
+    def wait_for_writes(self):
+        self.agent.http.get("/pact/conversations").raise_for_status()
+
     def pause(self):
+        self.wait_for_writes()
         time.sleep(LIFETIME)
         assert self.is_handed_over("brief")
 
@@ -78,13 +82,14 @@ class Day:
         return self.provider.last.usage.cache_read >= 0.9 * self.provider.last.usage.input
 
     def move_to(self, proxy):
-        time.sleep(0.3)  # for the writer
+        self.wait_for_writes()
         self.agent.http = proxy.client(self.tenant.key)
 
 
 @pytest.mark.parametrize("store_text", [True, False])
 def test_a_hand_over_at_a_pause_holds_on_another_replica(replicas, provider, store_text):
     day = Day(replicas[0], provider, store_text=store_text)
+    day.wait_for_writes()
     time.sleep(LIFETIME)
     # As an agent does to name its session. It is no use of the conversation's cache.
     day.tenant.agent("messages", "Give this a title.").ask(headers={"x-session-id": day.session})
