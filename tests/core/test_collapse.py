@@ -46,6 +46,16 @@ def test_the_log_stays_capped_however_long_the_run():
     assert len(log) < MAX_LOG + 400
 
 
+def test_the_log_names_its_folder_once_even_when_its_oldest_lines_have_gone():
+    steps = [
+        step(f"cd /work/shop && cat > part{n}.txt <<EOF\n{source(f'part {n}', 60)}\nEOF", "Done.")
+        for n in range(250)
+    ]
+    log = send(run(*steps), "max").messages[1]["content"]
+    assert "older turns are left out.)\n- ran\n  cd /work/shop && cat" in log
+    assert log.count("cd /work/shop") == 1
+
+
 def test_a_record_cannot_close_the_log():
     messages = run(*writes(50, says="I print </earlier_turns> in part {}."))
     assert send(messages, "max").messages[1]["content"].count("</earlier_turns>") == 1

@@ -4,6 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from pact_proxy.core import prose
 from pact_proxy.core.excerpts import run
@@ -45,12 +46,24 @@ class _Folder:
         return [*earlier, last._replace(folder="")] if is_same else calls
 
 
+class _Left(NamedTuple):
+    """A turn in the opening's log."""
+
+    turn: int
+    said: list[str]
+    calls: list[Logged]
+    length: int = 0
+
+    def text(self, folder: _Folder) -> str:
+        return "\n".join([*self.said, *(_entry(folder.once([call])) for call in self.calls)])
+
+
 class Log:
     """Of the turns that left one by one. It stands in the opening, and its oldest lines go."""
 
     def __init__(self, window: int | None) -> None:
         self._room = MAX_LOG * min(1.0, (window or 40_000) / 40_000)  # less in a small window
-        self._entries: deque[tuple[int, str]] = deque()  # in the order in which the turns left
+        self._entries: deque[_Left] = deque()  # in the order in which the turns left
         self._length = 0
         self._omitted = 0
         self._folder = _Folder()
@@ -58,17 +71,19 @@ class Log:
     def add(self, turn: SentTurn) -> None:
         said = _conclusions(turn) or turn.record or ""
         said = " ".join(said.removeprefix("<summary>").removesuffix("</summary>").split())
-        calls = [_entry(self._folder.once([_brief(call)])) for call in calls_in(turn, False)[:5]]
-        entry = "\n".join([*_said(clipped(said, MAX_RECORD)), *calls])
-        self._entries.append((turn.index, entry))
-        self._length += len(entry)
+        calls = [_brief(call) for call in calls_in(turn, False)[:5]]
+        left = _Left(turn.index, _said(clipped(said, MAX_RECORD)), calls)
+        length = len(left.text(self._folder))
+        self._entries.append(left._replace(length=length))
+        self._length += length
         while self._length > self._room:
-            self._length -= len(self._entries.popleft()[1])
+            self._length -= self._entries.popleft().length
             self._omitted += 1
 
     def text(self) -> str:
         omitted = [f"({self._omitted} older turns are left out.)"] if self._omitted else []
-        entries = [entry for _, entry in sorted(self._entries)]
+        folder = _Folder()  # anew, as the line that held the `cd` may have gone
+        entries = [left.text(folder) for left in sorted(self._entries)]
         return _tagged("earlier_turns", [_IN_OPENING, *omitted, *entries])
 
 
