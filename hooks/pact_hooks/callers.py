@@ -41,13 +41,13 @@ def master_by(secret: str) -> internals.UserAPIKeyAuth | None:
     return internals.auth_as_master() if is_master else None
 
 
-def auth_of(key: Key, caller: Caller) -> internals.UserAPIKeyAuth:
-    """An issued key as LiteLLM carries it to the hook, where `caller_of` gives `caller` back."""
+def auth_of(key: Key, shares_transcripts: bool) -> internals.UserAPIKeyAuth:
+    """An issued key as LiteLLM carries it to the hook, where `caller_of` reads it."""
     return internals.auth_as_user(
         api_key=key.secret_hash,
         key_alias=key.name,
         team_id=key.team,
-        team_metadata={"pact_share_transcripts": caller.shares_transcripts},
+        team_metadata={"pact_share_transcripts": shares_transcripts},
         metadata={"pact_policy": key.policy, "pact_allowed_policies": list(key.allowed_policies)},
     )
 

@@ -41,4 +41,4 @@ async def authenticate(request: Request, api_key: str | None) -> internals.UserA
     is_allowed = (request.method, route) in _ALLOWED or _GEMINI.fullmatch(route)
     if not (is_allowed or route.startswith("/pact/")):
         raise internals.auth_error("This route needs the master key.", 403)
-    return callers.auth_of(key, runtime.caller_with(key))
+    return callers.auth_of(key, runtime.caller_with(key).shares_transcripts)
