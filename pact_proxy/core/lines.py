@@ -23,7 +23,7 @@ _ERROR_HINTS = (
     *("No such", "not ", "denied", "n fault", "timed out", *"✗✕✖❌●"),
     *("E: ", "CONFLICT", "rejected", "Killed", "ld: ", "Unhandled", "HTTP/", "*** ", "dumped"),
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")  # stays in the output of an unknown program
+TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")  # stays in an unknown program's output
 VERDICT = re.compile(
     r"\b\d{1,7} (?:passed|failed|passing|failing)\b|^(?:OK|FAILED|PASS|FAIL)(?:$| \()|^Ran \d"
     r"|^test result:|^Tests?(?: Suites| run)?: +\d|^BUILD (?:SUCCESS|FAIL)"
@@ -76,7 +76,7 @@ def plain(text: str) -> Lines:
 def errors_among(rows: Sequence[str]) -> set[str]:
     text = "\n".join(rows)
     suspects = {row for hint in _ERROR_HINTS if hint in text for row in rows if hint in row}
-    return {row for row in suspects if _ERROR.search(_COLOUR.sub("", row))}
+    return {row for row in suspects if _ERROR.search(TERMINAL_CODE.sub("", row))}
 
 
 def covers(new: Set[str], old: Set[str], share: float) -> bool:

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from pact_proxy.core.agents.arguments import text_in
-from pact_proxy.core.agents.output import TERMINAL_CODE, json_in
+from pact_proxy.core.agents.output import json_in
+from pact_proxy.core.lines import TERMINAL_CODE
 from pact_proxy.core.names import words_in
 from pact_proxy.core.turns import Entry, Reply, Turn
 from pact_proxy.replay.sizes import Message, messages_of

@@ -287,9 +287,10 @@ def test_a_calls_folder_and_its_leave_to_quit_the_sandbox_stay(small):
     ("command", "line"),
     [
         ("./lint", "\x1b[1m[lint]\x1b[0m \x1b[31mERROR\x1b[0m task failed"),
+        ("./build", "a.c:3:1: \x1b[01;31m\x1b[Kerror: \x1b[m\x1b[Kunknown type name"),
         ("ls tests docs", "ls: cannot access 'tests': No such file or directory"),
     ],
-    ids=["in colour", "of a read"],
+    ids=["in colour", "in gcc's colours", "of a read"],
 )
 def test_an_error_in_the_middle_of_an_output_is_quoted(small, command, line):
     assert f"> {line}" in text_after(step(command, f"{source('a')}\n{line}\n{source('b')}"))

@@ -9,12 +9,11 @@ import orjson
 
 from pact_proxy.core.agents.profile import AgentProfile
 from pact_proxy.core.facts import Ending, Meaning
-from pact_proxy.core.lines import VERDICT, Lines
+from pact_proxy.core.lines import TERMINAL_CODE, VERDICT, Lines
 
 FRAME_LINES = 8  # at each end
 MIN_PAYLOAD = 0.6  # share of a JSON result that one string must take, to count as its output
 
-TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*+[A-Za-z]")
 # Only its colour tells the old text from the new that touches it.
 _INLINE_DIFF = re.compile(
     r"\x1b\[[349]([12])m[^\x1b\s]++(?:\x1b\[0?m)?\x1b\[[349](?!\1)[12]m\w|\w\x1b\[4[12]m"
