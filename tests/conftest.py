@@ -1,6 +1,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 
 import pytest
@@ -24,6 +25,11 @@ sys.dont_write_bytecode = False  # uv compiles nothing, so each run would compil
 gc.set_threshold(100_000)
 atexit.register(gc.freeze)
 remember_tokens()
+
+# `nohup` and `&` ignore these. A child inherits that, but no handler.
+for number in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):
