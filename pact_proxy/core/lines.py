@@ -32,6 +32,7 @@ VERDICT = re.compile(
 # search of one file names none, and numbers are an option.
 FILE = re.compile(r"(?!\d{1,300}+:)(?:[A-Z]:)?[^\s:]{1,300}+:")
 PLACE = re.compile(rf"({FILE.pattern})?(\d{{1,9}}):")
+IN_A_FILE = re.compile(r"(?:[A-Z]:)?[^\s:]{1,300}?\.\w{1,8}[:-]\d++[:-]")  # a hit, or its context
 
 
 class Lines(NamedTuple):

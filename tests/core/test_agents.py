@@ -108,6 +108,21 @@ def test_a_files_own_words_are_no_ending():
     assert result_of("bash", {"command": "cat a.sh"}, "test -f a ||\nexit 1").ending == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("output", "ending"),
+    [
+        ("docs/a.md:62:Stop with exit code 3.", "unknown"),
+        ("47:Stop with exit code 3.", "unknown"),
+        ("error.go:12:return stop", "unknown"),
+        ("D:\\shop\\a.go:78:stop()\nD:\\shop\\a.go-79-exitcode = 666", "unknown"),
+        ("a.go:78:stop()\nThe search ended with exit code 2, early", "badly"),
+        ("Error: no such folder", "badly"),
+    ],
+)
+def test_a_searchs_hits_are_no_ending(output, ending):
+    assert result_of("bash", {"command": "grep -rn -A1 -i stop ."}, output).ending == ending
+
+
 XML_PROMPT = "Act so:\n<execute_command>\n<command>a line</command>\n</execute_command>"
 LONG = "There is much to say about this. " * 10
 XML_CALLS = [

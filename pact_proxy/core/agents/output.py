@@ -9,7 +9,7 @@ import orjson
 
 from pact_proxy.core.agents.profile import AgentProfile
 from pact_proxy.core.facts import Ending, Meaning
-from pact_proxy.core.lines import TERMINAL_CODE, VERDICT, Lines
+from pact_proxy.core.lines import IN_A_FILE, PLACE, TERMINAL_CODE, VERDICT, Lines
 
 FRAME_LINES = 8  # at each end
 MIN_PAYLOAD = 0.6  # share of a JSON result that one string must take, to count as its output
@@ -164,7 +164,9 @@ def ending_of(
         outer = [*rows[:1], *(rows[at] for at in lines.frame), *rows[-OWN_LINES:]]
         codes = [int(found[1]) for row in outer if (found := EXIT_LINE.fullmatch(row.strip()))]
         verdicts += [False] * (any(stated) and not does.shows)
-    # The ends of a file are the file's own words.
+    # The ends of a file are the file's own words, and so are a search's hits.
+    if (does.kind, does.effect) == ("search", "reads"):
+        ends = ["" if PLACE.match(row) or IN_A_FILE.match(row) else row for row in ends]
     said = "\n".join(row[:300] for row in (ends[:2] if does.shows else ends))
     failed = flagged or False in verdicts or any(codes) or any(f in said for f in wording.failure)
     if not does.shows:

@@ -12,7 +12,7 @@ from pact_proxy.core.agents.arguments import scalars
 from pact_proxy.core.agents.output import ending_of, json_in, lines_of, with_notes_as_frame
 from pact_proxy.core.agents.profile import AgentProfile
 from pact_proxy.core.facts import Action, Kind, Meaning, Result
-from pact_proxy.core.lines import VERDICT, Lines, covers
+from pact_proxy.core.lines import IN_A_FILE, VERDICT, Lines, covers
 from pact_proxy.core.names import SPACELESS
 from pact_proxy.core.turns import Entry
 
@@ -25,7 +25,6 @@ SAMPLE = 200  # lines
 
 _PATH = re.compile(r"/\S*+$")
 _AROUND_A_HIT = re.compile(r"\d++-|\s|$")
-_IN_A_FILE = re.compile(r"[^\s:]{1,300}?\.\w{1,8}[:-]\d++[:-]")  # a hit, or its context
 _LETTER = r"[^\s\x00-@\[-`{-\xbf\u2000-\u2bff]"  # in any script, with its vowel signs
 _SENTENCE = re.compile(rf"(?: (?![A-Z]{{2}}){_LETTER}{{1,24}}+,?){{6}}|{SPACELESS}{{8}}")
 _LIKE_CODE = re.compile(
@@ -183,7 +182,7 @@ def kind_of_output(does: Meaning, lines: Lines, is_json: bool) -> Kind:
         return "listing"  # a tool that shows a file may list a folder as well
     if does.kind == "search" and _mostly(_AROUND_A_HIT, rows):
         return "source"  # with so much context, it is a way to view one file
-    if does.effect == "reads" and does.kind in ("prose", "unknown") and _mostly(_IN_A_FILE, rows):
+    if does.effect == "reads" and does.kind in ("prose", "unknown") and _mostly(IN_A_FILE, rows):
         return "search"
     if does.kind not in ("unknown", "image"):
         return does.kind
