@@ -112,11 +112,14 @@ def check_folds(name, outcome):
     folds = len(FOLDED.findall(json.dumps(last.history)))
     # Where a rewrite of the cache costs twenty reads, only early folds pay.
     assert folds > (0 if agent.model.startswith(("gpt-", "claude-")) else scenario.BUILDS / 2)
-    if agent.recall:  # the model asked for the first build's log again, and has all of it
-        assert json.dumps(last.history[-2:]).count("src/part0/unit") == 110
     if name == "aider":  # it sends no cache markers, and its user's words lie among the outputs
         assert json.dumps(last.history).count("Go on.") == scenario.BUILDS + 1
         assert sum(turn.usage.cache_read for turn in outcome.turns) > 0
+
+
+def check_recall(outcome):
+    """The model asked for the first build's log again, and has all of it."""
+    assert json.dumps(outcome.turns[-1].history[-2:]).count("src/part0/unit") == 110
 
 
 def test_under_off_the_provider_gets_what_it_gets_without_us(runs):
@@ -136,12 +139,16 @@ def test_under_balanced_only_the_history_differs(runs):
         assert not FOLDED.search(json.dumps(runs.balanced.turns[-1].history))
     else:
         check_folds(runs.name, runs.balanced)
+        check_recall(runs.balanced)
 
 
 def test_claude_code_folds_and_recalls_on_a_model_that_allows_it(shared):
     args = (*LAUNCHED["claude"].args, "--model", "claude-sonnet-4-6")
 
-    check_folds("claude", shared.finish("claude", args=args))
+    outcome = shared.finish("claude", args=args)
+
+    check_folds("claude", outcome)
+    check_recall(outcome)
 
 
 def test_a_session_is_resumed_across_the_proxy_both_ways(runs):
@@ -174,7 +181,10 @@ def test_a_background_job_outlasts_run_and_keeps_haiku(shared):
 @pytest.mark.parametrize("name", [name for name in LAUNCHED if name not in COMPARED])
 @pytest.mark.more_agents
 def test_it_finishes_a_task_that_folds(name, sealed):
-    check_folds(name, sealed.finish(name))
+    """Where only two outputs fold, to recall one can cost more than both have saved."""
+    check_folds(name, sealed.finish(name, recalls=False))
+    if LAUNCHED[name].recall:
+        check_recall(sealed.finish(name))
 
 
 @pytest.mark.parametrize("name", [name for name in LAUNCHED if name != "aider"])

@@ -38,6 +38,7 @@ class Job(NamedTuple):
     env: dict[str, str] | None = None  # in place of the providers' keys
     args: tuple[str, ...] = ()  # in place of the task's
     finish: str = ""  # the model's last words
+    recalls: bool = True  # if it is offered that
     at_limit: bool = False  # the account's, so every call gets a 429 that forbids a retry
     in_background: bool = False  # its last turn and a side call come after the command has ended
     scripts: Path = SCRIPTS
@@ -100,9 +101,9 @@ class Sealed:
 class Model:
     """Runs the builds, recalls a folded one if it is offered that, and fixes the bug."""
 
-    def __init__(self, agent, commands, finish):
+    def __init__(self, agent, commands, job):
         self.agent, self.commands, self.turns = agent, list(commands), []
-        self.may_recall, self.finish = bool(agent.recall), finish
+        self.may_recall, self.finish = job.recalls and bool(agent.recall), job.finish
 
     def __call__(self, request):
         if any(tool.get("name") == "exec_command" for tool in request.body.get("tools") or []):
@@ -153,7 +154,7 @@ def as_roots_home(home):
 def do(job, folder, provider, server):
     agent, home = LAUNCHED[job.name], folder / "home"
     commands = scenario.commands(job.builds)
-    model, command_lines = Model(agent, commands, job.finish), []
+    model, command_lines = Model(agent, commands, job), []
 
     def answer(request):
         if not command_lines:
