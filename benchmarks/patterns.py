@@ -63,7 +63,7 @@ def patterns() -> Iterator[tuple[str, re.Pattern[str], bool]]:
                 yield f"{path} {name}", item, at_start
         for call in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
             owner, _, method = ast.unparse(call.func).partition(".")
-            inline = owner == "re" and method not in ("compile", "escape")
+            inline = owner == "re" and method.isidentifier() and method not in ("compile", "escape")
             if inline and isinstance(call.args[0], ast.Constant):
                 yield f"{path}:{call.lineno}", re.compile(call.args[0].value), "match" in method
     for text, _ in importlib.import_module("pact_proxy.models.families")._TABLE:

@@ -11,7 +11,8 @@ HIDDEN = "[hidden]"
 MAX_QUOTE = 300  # characters
 
 _SECRET_NAME = re.compile(r"(?i)(key|token|secret|passw(or)?d|credentials?|headers)(?![a-z])")
-_IN_URL = re.compile(r"://[^/:@\s]*:(\S+)@|[?&][\w-]*(?:key|token|password|sig)=([^&\s]+)")
+_PASSWORD = re.compile(r"(?<!\S)(?>\S*?://[^/:@\s]*+:)(\S+)@")
+_IN_QUERY = re.compile(r"[?&][\w-]*(?:key|token|password|sig)=([^&\s]+)")
 _KEY_SHAPED = re.compile(r"\b(?:sk-|AIza)[\w*.-]{6,}[\w*]|(?<=Bearer )[^\s\"']+")
 _SHORT = 8  # characters; a shorter secret is hidden only where it stands as a word
 
@@ -39,7 +40,7 @@ class Secrets:
 
 def bare_url(url: str) -> str:
     """Without its user, password and query."""
-    return re.sub(r"(?<=//).*@|[?].*", "", url)
+    return re.sub(r"^(?>([^?]*?//)).*@|[?].*", r"\1", url)
 
 
 def _secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:
@@ -55,5 +56,5 @@ def _secrets_in(value: object, is_secret: bool = False) -> Iterator[str]:
             value = os.environ.get(value.removeprefix(FROM_ENVIRONMENT), "")
         if is_secret:
             yield value
-        for found in _IN_URL.finditer(value):
-            yield from (found[1] or found[2], unquote(found[1] or found[2]))
+        for found in _PASSWORD.findall(value) + _IN_QUERY.findall(value):
+            yield from (found, unquote(found))

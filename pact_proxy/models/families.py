@@ -13,7 +13,7 @@ from typing import NamedTuple
 CLAUDE_FROM_4_7 = r"fable|mythos|opus-4[-.][7-9](?!\d)|(?:opus|sonnet|haiku)-[5-9](?!\d)"
 
 _VOCABULARIES = [(CLAUDE_FROM_4_7, 1.53), (r"claude", 1.18)]
-_INPUT_ONLY = re.compile(r"gemini|gpt-[5-9](?!\d|.*-chat)")
+_INPUT_ONLY = re.compile(r"gemini|gpt-[5-9](?!\d|.{0,100}-chat)")
 # For some of those, LiteLLM's table gives input and output together.
 _INPUT_OF_WHOLE = {400_000: 272_000, 1_050_000: 922_000}
 

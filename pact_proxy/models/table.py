@@ -135,5 +135,5 @@ def _parsed(model: str) -> _Name | None:
     rest = model[family.end() :] if family else ""
     if not family or not (version := _VERSION.search(rest)):
         return None
-    variant = frozenset(re.findall(r"\d+b|[a-z]+", rest)) - _NO_VARIANT
+    variant = frozenset(re.findall(r"(?<!\d)\d++b|[a-z]+", rest)) - _NO_VARIANT
     return _Name(family[0], variant, (int(version[1]), int(version[2] or 0)))

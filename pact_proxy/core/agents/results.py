@@ -24,7 +24,7 @@ MAX_RELAYS = 8  # of one tool; one that gives sentences more often serves docume
 SAMPLE = 200  # lines
 
 _PATH = re.compile(r"/\S*+$")
-_AROUND_A_HIT = re.compile(r"\d++-|\s|$")
+_AROUND_A_HIT = re.compile(r"\d{1,9}-|\s|$")
 _LETTER = r"[^\s\x00-@\[-`{-\xbf\u2000-\u2bff]"  # in any script, with its vowel signs
 _SENTENCE = re.compile(rf"(?: (?![A-Z]{{2}}){_LETTER}{{1,24}}+,?){{6}}|{SPACELESS}{{8}}")
 _LIKE_CODE = re.compile(

@@ -28,7 +28,7 @@ _DECLARATION = re.compile(
     r"[A-Za-z_][\w.-]*+(?:: [^=]++)? ?[=:]|\[[\w.-]++\]$|#{1,4} \w.{0,60}$|(?:from \S++ )?import "
     r"|\t[A-Z]\w++(?: ++[\w*\[=]|\(\w++ \w)|\t\"[\w./-]++\"$|\s++self\.\w++ = "
 )
-_DEFINED_NAME = re.compile(r"(\w++)(?<!\bfunc)\s*+[(:={<\[]")
+_DEFINED_NAME = re.compile(r"\b(\w++)(?<!\bfunc)\s*+[(:={<\[]")
 _HEADING = re.compile(r"#{1,6} \S|\.\. \w++::")
 _UNDERLINE = re.compile(r"([=~^-])\1{3,}+\s*+$")
 _NAME = re.compile(r"\b\w{0,60}?(?:[A-Za-z0-9]_|_[A-Za-z]|[a-z][A-Z])\w*+")
