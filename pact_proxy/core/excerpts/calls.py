@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from pact_proxy.core.excerpts import run
@@ -147,11 +148,11 @@ def quotes_of(result: Result) -> list[str]:
     errors = errors_among(rows)
     failures = [at for at in printed if rows[at] in errors]
     failures = failures or (sorted(run.failures(result)) if result.ending == "badly" else [])
-    verdicts = [at for at in printed if run.is_verdict(rows[at])]
+    verdict = list(islice((at for at in reversed(printed) if run.is_verdict(rows[at])), 1))
     odd = run.odd_states(lines)[:MAX_ODD]
     causes = [at for at in failures if _CAUSE.search(rows[at])]
-    kept = {*failures[:1], *causes[:1], *failures[-1:], *verdicts[-1:], *odd}
-    if not kept or (result.kind == "tests" and not verdicts):
+    kept = {*failures[:1], *causes[:1], *failures[-1:], *verdict, *odd}
+    if not kept or (result.kind == "tests" and not verdict):
         kept.update(worded[-1:])
     handles = set[int]()
     if does.effect == "unknown" and not result.is_probe:
